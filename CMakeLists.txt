@@ -5,11 +5,14 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(OpenMP REQUIRED)
 
+set(SOURCES module.cpp network.cpp images.cpp tracking.cpp)
+list(TRANSFORM SOURCES PREPEND dynvo/csrc/)
+
 # One module for each instruction set, so that the linker cannot mix their inline functions.
 # dynvo/native.py imports the best one that the CPU runs.
 function(add_kernels isa)
   set(name _kernels_${isa})
-  nanobind_add_module(${name} NOMINSIZE dynvo/csrc/module.cpp)
+  nanobind_add_module(${name} NOMINSIZE ${SOURCES})
   target_compile_features(${name} PRIVATE cxx_std_17)
   target_compile_definitions(${name} PRIVATE DYNVO_MODULE=${name})
   target_compile_options(${name} PRIVATE -O3 -Wall -Wno-psabi -fno-math-errno -ffp-contract=fast ${ARGN})

@@ -4,7 +4,8 @@ import numpy as np
 
 from dynvo.camera import Camera
 from dynvo.datasets.pairs import points_of
-from dynvo.geometry import project, to_matrices
+from dynvo.geometry import project
+from dynvo.motions import to_matrices
 
 PROPOSALS, VOTERS, MOST_SEGMENTS = 200, 4000, 12
 LEAST_SHARE = 0.004  # of the measured pixels

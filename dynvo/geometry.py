@@ -1,43 +1,15 @@
 """Rigid motions as 4×4 arrays, and pinhole projection, in numpy. Leading axes broadcast."""
 
-import cv2
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from dynvo.camera import Camera
 
-
-def to_poses(motions: np.ndarray, scale: float = 1) -> np.ndarray:
-    """The network's layout, [tx ty tz qx qy qz qw] in float32, with lengths multiplied by `scale`."""
-    quaternions = Rotation.from_matrix(motions[..., :3, :3], assume_valid=True).as_quat(canonical=True)
-    return np.concatenate([scale * motions[..., :3, 3], quaternions], -1, dtype=np.float32)
-
-
-def to_matrices(poses: np.ndarray) -> np.ndarray:
-    """The reverse of `to_poses`."""
-    motions = np.zeros((*poses.shape[:-1], 4, 4))
-    motions[..., :3, :3] = Rotation.from_quat(poses[..., 3:]).as_matrix()
-    motions[..., :3, 3], motions[..., 3, 3] = poses[..., :3], 1
-    return motions
-
-
-def to_vector(motions: np.ndarray) -> np.ndarray:
-    """[translation, rotation vector]: the twist, to first order."""
-    turns = [cv2.Rodrigues(rotation)[0] for rotation in motions[..., :3, :3].reshape(-1, 3, 3)]
-    return np.concatenate([motions[..., :3, 3], np.reshape(turns, (*motions.shape[:-2], 3))], -1)
-
-
-def from_vector(vectors: np.ndarray) -> np.ndarray:
-    motions = np.zeros((*vectors.shape[:-1], 4, 4))
-    for motion, turn in zip(motions.reshape(-1, 4, 4), vectors[..., 3:].reshape(-1, 3), strict=True):
-        motion[:3, :3] = cv2.Rodrigues(turn)[0]
-    motions[..., :3, 3], motions[..., 3, 3] = vectors[..., :3], 1
-    return motions
+CROSSES = np.cross(np.eye(3), np.eye(3)[:, None]).reshape(3, 9)  # those of the three axes
 
 
 def skew(vectors: np.ndarray) -> np.ndarray:
     """The matrices that take cross products with these vectors."""
-    return vectors[..., [[0, 2, 1], [2, 0, 0], [1, 0, 0]]] * [[0, -1, 1], [1, 0, -1], [-1, 1, 0]]
+    return (vectors @ CROSSES).reshape(*vectors.shape, 3)
 
 
 def adjoint(motions: np.ndarray) -> np.ndarray:

@@ -53,13 +53,13 @@ class Intake:
         elif self.last.stereo != (right is not None):
             raise InputError(f"the earlier frames came with {'right=' if self.last.stereo else 'depth='}")
 
-        small = self.lens.image(image if self.colour else to_grey(image))
+        small = self.lens.image(image, grey=not self.colour)
         if depth is not None:
             inverse = self._from_sensor(checked_depth(depth, image))
         elif right is not None:
             right = checked_image(right, "the right image")
             require_same_size(right, image, "the right image")
-            inverse = self._from_stereo(to_grey(small), self.lens.image(to_grey(right)))
+            inverse = self._from_stereo(to_grey(small), self.lens.image(right, grey=True))
         self.last = Shot(small, inverse, right is not None, time)
         return self.last
 
@@ -81,7 +81,7 @@ class Intake:
             )
 
     def _from_sensor(self, depth: np.ndarray) -> np.ndarray:
-        inverse = invert(self.lens.depth(depth))
+        inverse = invert(depth, self.lens.sources)
         if not self.plausible and inverse.any():
             if (median := 1 / np.median(inverse[inverse > 0])) > FURTHEST_SCENE:
                 raise InputError(f"depth must be metres, but its median is {median:.0f}: check its scale")

@@ -6,12 +6,14 @@ from itertools import combinations
 
 import numpy as np
 
-from dynvo.alignment import BRIGHTNESS_NOISE, COARSE_TO_FINE, CORRELATED, FINE, NO_PRIOR, Alignment, align
+from dynvo.alignment import COARSE_TO_FINE, CORRELATED, FINE, NO_PRIOR, Alignment, align
 from dynvo.frame import Frame
-from dynvo.geometry import adjoint, project, transform
+from dynvo.geometry import adjoint
+from dynvo.motions import undo
+from dynvo.native import kernels
 from dynvo.places import Place
 from dynvo.pose_graph import WINDOW, PoseGraph
-from dynvo.selection import select_samples
+from dynvo.selection import SAMPLE, select_samples
 
 LANDMARKS = 48  # samples that stand for a keyframe when overlaps are judged
 MOST_KEYFRAMES = 200
@@ -19,22 +21,20 @@ LEAST_SUPPORT, LEAST_SHARE = 15, 0.35
 USED_AT_ONCE = 3
 HALF_LIKE_PARALLAX = 0.25  # radians
 LIKE_ENOUGH = 0.6  # of the best likeness
+IDENTITY = np.eye(4)
 
 
 @dataclass
 class Keyframe:
     number: int
-    samples: np.ndarray  # `Frame.samples`, in its own camera
+    samples: np.ndarray  # `select_samples`, in its own camera
     place: Place
     used: float  # when it was last aligned against
+    mass: float  # its samples' weight
 
     @cached_property
     def landmarks(self) -> np.ndarray:
         return self.samples[np.linspace(0, len(self.samples) - 1, LANDMARKS).astype(int), :3]
-
-    @property
-    def mass(self) -> float:
-        return float(self.samples[:, 3].sum())
 
 
 @dataclass
@@ -44,21 +44,10 @@ class Match:
     keyframes: list[Keyframe]
     pose: np.ndarray
     found: Alignment
-    support: float  # the weight of the samples that agree with the frame
-    share: float  # that, over the weight of all that the frame could have shown
 
     @property
     def holds(self) -> bool:
-        return self.support >= LEAST_SUPPORT and self.share >= LEAST_SHARE
-
-    def agreeing(self, frame: Frame) -> np.ndarray:
-        """For each cell, how many samples land on it and agree."""
-        return np.bincount(self.found.cells, self.found.agrees, len(frame.points))
-
-    def covers(self, frame: Frame, belief: np.ndarray) -> float:
-        """The share of the frame's static surfaces that the keyframes know."""
-        static = belief * frame.measured
-        return float(1 - static @ (self.agreeing(frame) == 0) / (static.sum() + 0.05 * len(static)))
+        return self.found.tally.support >= max(LEAST_SUPPORT, LEAST_SHARE * self.found.tally.shown)
 
 
 class Keyframes:
@@ -73,11 +62,11 @@ class Keyframes:
 
     def add(self, frame: Frame, pose: np.ndarray, belief: np.ndarray) -> Keyframe | None:
         samples = select_samples(frame, belief)
-        if samples[:, 3].sum() < 2 * LEAST_SUPPORT:
+        if (mass := float(samples[:, 3].sum())) < 2 * LEAST_SUPPORT:
             return None
         if len(self.kept) == MOST_KEYFRAMES:
             self.kept.pop(min(range(MOST_KEYFRAMES), key=lambda n: self.kept[n].used))
-        self.kept.append(Keyframe(len(self.poses), samples, Place(frame), frame.time))
+        self.kept.append(Keyframe(len(self.poses), samples, Place(frame), frame.time, mass))
         self.poses, self.islands = (
             np.concatenate([self.poses, pose[None]]),
             np.append(self.islands, self.island),
@@ -91,16 +80,17 @@ class Keyframes:
         here = [keyframe for keyframe in self.kept if self.islands[keyframe.number] == self.island]
         if not here:
             return [], 0
-        motions = np.linalg.inv(pose) @ self.poses[[keyframe.number for keyframe in here]]
-        u, v, inverse = project(frame.camera, motions, np.array([k.landmarks for k in here])).swapaxes(0, 1)
-        parallax = np.linalg.norm(motions[:, :3, 3], axis=1, keepdims=True) * inverse
-        likeness = (frame.owner_at(u, v)[1] / (1 + np.square(parallax / HALF_LIKE_PARALLAX))).mean(1)
-        like = [n for n in np.argsort(-likeness)[: 4 * count] if likeness[n] > 0.15]
+        motions = undo(pose) @ self.poses[[keyframe.number for keyframe in here]]
+        seen = frame.trace(motions, np.array([keyframe.landmarks for keyframe in here]))
+        apart = np.square(motions[:, :3, 3] / HALF_LIKE_PARALLAX).sum(1, keepdims=True)
+        likeness = ((seen.inside / (1 + apart * np.square(seen.inverse))).sum(1) / LANDMARKS).tolist()
+        ranked = sorted(range(len(here)), key=likeness.__getitem__, reverse=True)
+        like, best = [n for n in ranked[: 4 * count] if likeness[n] > 0.15], likeness[ranked[0]]
         like.sort(key=lambda n: -likeness[n] * here[n].mass ** 0.5)
         # The oldest that is like enough has drifted least.
-        if oldest := [n for n in sorted(like) if likeness[n] > LIKE_ENOUGH * likeness.max()][:1]:
+        if oldest := [n for n in sorted(like) if likeness[n] > LIKE_ENOUGH * best][:1]:
             like = [n for n in like if n != oldest[0]][: count - 1] + oldest
-        return [here[n] for n in like], likeness.max()
+        return [here[n] for n in like], best
 
     def match(
         self,
@@ -112,34 +102,27 @@ class Keyframes:
         passes: list[tuple[int, int, int]] = COARSE_TO_FINE,
     ) -> Match:
         """Refines the frame's pose from this one, of which `prior` is the information."""
-        to_camera = np.linalg.inv(pose)
-        samples = np.concatenate([keyframe.samples for keyframe in keyframes])
-        samples[:, :3] = np.concatenate(
-            [transform(to_camera @ self.poses[k.number], k.samples[:, :3]) for k in keyframes]
-        )
-        found = align(samples, frame, np.eye(4), trust.reshape(frame.grid), prior, passes)
-        # A blank patch agrees with anything, and what a mover hides says nothing.
-        weights = samples[:, 3] * np.minimum(np.abs(samples[:, 4]) / (2.5 * BRIGHTNESS_NOISE), 1) ** 2
-        weights *= np.isfinite(found.hidden) * trust[found.cells]
-        support, shown = weights @ found.agrees, weights @ np.where(found.hidden > 4, 0.2, 1)
-        return Match(
-            keyframes,
-            pose @ np.linalg.inv(found.motion),
-            found,
-            float(support),
-            float(support / (shown + 1e-6)),
-        )
+        samples = np.empty((sum(len(keyframe.samples) for keyframe in keyframes), SAMPLE), np.float32)
+        placings = undo(pose) @ self.poses.take([keyframe.number for keyframe in keyframes], 0)
+        kernels.place_samples([keyframe.samples for keyframe in keyframes], placings, samples)
+        found = align(samples, frame, IDENTITY, trust, prior, passes)
+        return Match(keyframes, pose @ undo(found.motion), found)
 
-    def revise(self, match: Match, belief: np.ndarray, time: float) -> None:
-        """Samples take on the belief in the surface that they land on; those seen through have left."""
-        found = match.found
-        believed = found.in_sight * belief[found.cells]
-        rate = np.where(found.hidden < -4, 0.3, 0.1 * found.in_sight)
-        start = 0
-        for keyframe in match.keyframes:
-            own, weights = slice(start, start := start + len(keyframe.samples)), keyframe.samples[:, 3]
-            weights += rate[own] * (believed[own] - weights)
-            keyframe.used = time
+    def revise(self, match: Match, frame: Frame, belief: np.ndarray) -> float:
+        """Samples take on the belief in the surface that they land on; those seen through have left.
+
+        Gives the share of the frame's static surfaces that the keyframes know.
+        """
+        found, known = match.found, np.empty(len(belief), bool)
+        sets = [keyframe.samples for keyframe in match.keyframes]
+        for keyframe, mass in zip(
+            match.keyframes,
+            kernels.revise_samples(sets, found.errors, found.cells, belief, known),
+            strict=True,
+        ):
+            keyframe.used, keyframe.mass = frame.time, mass
+        static = belief * frame.measured
+        return float(1 - static @ ~known / (static.sum() + 0.05 * len(static)))
 
     def tie(self, match: Match, frame: Frame, trust: np.ndarray, added: Keyframe | None) -> None:
         """Aligns the frame against each keyframe alone, which ties them to one another, and adjusts them."""
@@ -148,16 +131,14 @@ class Keyframes:
             alone = self.match([keyframe], frame, match.pose, trust, NO_PRIOR, FINE)
             if alone.holds:
                 covariance = np.linalg.inv(alone.found.information / CORRELATED + np.eye(6))
-                views.append(
-                    (keyframe.number, np.linalg.inv(alone.pose) @ self.poses[keyframe.number], covariance)
-                )
-        pairs = [(view, (added.number, np.eye(4), 0)) for view in views] if added else combinations(views, 2)
+                views.append((keyframe.number, undo(alone.pose) @ self.poses[keyframe.number], covariance))
+        pairs = [(view, (added.number, IDENTITY, 0)) for view in views] if added else combinations(views, 2)
         for (first, from_first, a), (second, from_second, b) in pairs:
             into_here = adjoint(from_first)
             self.graph.link(
                 first,
                 second,
-                np.linalg.inv(from_first) @ from_second,
+                undo(from_first) @ from_second,
                 into_here.T @ np.linalg.inv(a + b) @ into_here,
             )
         recent = sorted(self.kept, key=lambda keyframe: -keyframe.used)[:WINDOW]

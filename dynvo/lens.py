@@ -8,6 +8,7 @@ import numpy as np
 
 from dynvo.camera import Camera
 from dynvo.imaging import remap
+from dynvo.native import kernels, threads
 from dynvo.sceneflow.projection import CELL
 
 SMALLEST_SIDE = 4 * CELL
@@ -18,17 +19,19 @@ class Lens:
 
     def __init__(self, camera: Camera, shape: tuple[int, ...], working_pixels: int) -> None:
         self.shape = shape[:2]
-        factor = max(1, round((shape[0] * shape[1] / working_pixels) ** 0.5))
+        self.factor = factor = max(1, round((shape[0] * shape[1] / working_pixels) ** 0.5))
         height, width = (max(SMALLEST_SIDE, side // (CELL * factor) * CELL) for side in self.shape)
         self.size = width, height
-        self.crop = np.s_[: height * factor, : width * factor]
         self.zoom = np.maximum(1 / factor, np.divide(self.size, self.shape[::-1]))
         self.camera = replace(camera.scaled(*self.zoom.tolist()), distortion=None)
         self.given, self.distortion = camera, np.array(camera.distortion or [0.0] * 4)
-        self.image_maps = cv2.convertMaps(self._map(self.camera, self.size), np.empty(0), cv2.CV_16SC2)
-        self.depth_map = self._map(camera, self.size)
+        self.straight = self._map(self.camera, self.size).transpose(2, 0, 1).copy()
+        places = self._map(camera, self.size)
+        self.places = places.transpose(2, 0, 1).copy()  # 2×h×w: x and y in the caller's image
         numbers = np.arange(shape[0] * shape[1], dtype=np.int32).reshape(self.shape)
-        self.sources = remap(numbers, self.depth_map, cv2.INTER_NEAREST).astype(np.intp)
+        self.sources = remap(numbers, places, cv2.INTER_NEAREST)
+        self.margin = np.outer([-1, 1], 1 / self.zoom).ravel()
+        self.corner = np.tile(np.subtract(self.shape[::-1], 1.0), 2)
 
     def _map(self, source: Camera, size: tuple[int, int]) -> np.ndarray:
         """For each working pixel, its (x, y) in a distorted image with the source's intrinsics."""
@@ -36,11 +39,20 @@ class Lens:
             source.matrix, self.distortion, np.eye(3), self.camera.matrix, size, cv2.CV_32FC2
         )[0]
 
-    def image(self, image: np.ndarray) -> np.ndarray:
-        image = cv2.resize(image[self.crop], self.size, interpolation=cv2.INTER_AREA)
-        if not self.given.distortion:
-            return image
-        return cv2.remap(image, *self.image_maps, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    def image(self, image: np.ndarray, grey: bool = False) -> np.ndarray:
+        """From uint8, grey or RGB."""
+        width, height = self.size
+        covered = image[: height * self.factor, : width * self.factor]
+        if covered.shape[:2] != (height * self.factor, width * self.factor):  # it is too small
+            image = cv2.resize(
+                covered, (width * self.factor, height * self.factor), interpolation=cv2.INTER_AREA
+            )
+        planes = image.reshape(*image.shape[:2], -1)
+        small = np.empty((height, width, 1 if grey else planes.shape[2]), np.uint8)
+        kernels.shrink(planes, self.factor, small, threads())
+        if self.given.distortion:
+            kernels.resample(small, self.straight, small, threads())
+        return small[..., 0] if small.shape[2] == 1 else small
 
     def depth(self, depth: np.ndarray) -> np.ndarray:
         """By the nearest pixel, since a mean across an edge is the depth of nothing."""
@@ -56,8 +68,6 @@ class Lens:
     def labels_back(self, labels: np.ndarray) -> np.ndarray:
         return remap(labels, self._way_back, cv2.INTER_NEAREST)
 
-    def boxes_back(self, u: np.ndarray, v: np.ndarray, starts: np.ndarray, margin: float) -> np.ndarray:
-        """K×4: left, top, right and bottom in the caller's image, round each run of working pixels."""
-        at, pad = self.depth_map[v, u], margin / self.zoom
-        corners = np.stack([np.minimum.reduceat(at, starts) - pad, np.maximum.reduceat(at, starts) + pad], 1)
-        return corners.clip(0, np.subtract(self.shape[::-1], 1)).reshape(-1, 4)
+    def widened(self, boxes: np.ndarray) -> np.ndarray:
+        """K×4 left, top, right and bottom in the caller's image, by a working pixel each way."""
+        return np.minimum(np.maximum(boxes + self.margin, 0), self.corner)

@@ -1,13 +1,14 @@
 """The camera's pose: the static cluster's motion, refined against keyframes."""
 
+from math import hypot
 from typing import NamedTuple
 
 import numpy as np
 
 from dynvo.alignment import CORRELATED, NO_PRIOR
 from dynvo.frame import Frame
-from dynvo.geometry import from_vector, to_vector
 from dynvo.keyframes import Keyframes, Match
+from dynvo.motions import from_vector, to_vector, undo
 from dynvo.path import Path
 from dynvo.places import Place
 from dynvo.result import Status
@@ -50,7 +51,7 @@ class Localiser:
 
     def step(self, fix: Fix, motion: np.ndarray | None) -> np.ndarray:
         """The motion from the fix's camera into the last: the static cluster's, which no keyframe jolts."""
-        return np.linalg.inv(self.fix.pose) @ fix.pose if motion is None else motion
+        return undo(self.fix.pose) @ fix.pose if motion is None else motion
 
     def expected(self, interval: float) -> np.ndarray:
         """The motion from the next camera into the last."""
@@ -58,8 +59,7 @@ class Localiser:
 
     def refine(self, frame: Frame, interval: float, motion: np.ndarray | None, trust: np.ndarray) -> Fix:
         """`motion` is the static cluster's, if there is one; `trust` weighs the frame's cells."""
-        depth = 1 / frame.cells[2].mean()
-        units = np.repeat([depth, 1], 3)
+        units = np.array([1 / frame.nearness] * 3 + [1] * 3)
         # A measured step is good to about a pixel; an unmeasured one, to a brisk turn of the hand.
         slack = units * (0.5 * interval if motion is None else 1 / frame.camera.fx)
         step = self.expected(interval) if motion is None else motion
@@ -83,7 +83,7 @@ class Localiser:
                 # A pose far from where the flow led is a jump, however well it fits.
                 doubt = np.hypot(np.sqrt(covariance.diagonal()), to_vector(match.found.motion) / 2)
                 firm = (doubt < WEAK_ABOVE * units).all() and self.fix.status != "lost" and not second_try
-                travel, turn = np.linalg.norm(to_vector(step).reshape(2, 3), axis=1)
+                travel, turn = (hypot(*part) for part in to_vector(step).reshape(2, 3).tolist())
                 covariance += np.diag((TURN_ERROR * turn * units) ** 2 + (TRAVEL_ERROR * travel * SHIFT) ** 2)
                 fix = Fix(match.pose, covariance, "ok" if firm else "weak", match, likeness)
         return self._recognise(frame, fix, trust) or fix
@@ -105,13 +105,13 @@ class Localiser:
             return None
         if (motion := keyframe.place.motion_to(place)) is None:
             return None
-        rough = keyframes.poses[keyframe.number] @ np.linalg.inv(motion)
+        rough = keyframes.poses[keyframe.number] @ undo(motion)
         match = keyframes.match([keyframe], frame, rough, trust, NO_PRIOR)
         if not match.holds:
             return None
         island = int(keyframes.islands[keyframe.number])
         if fix.match:
-            keyframes.join(island, match.pose @ np.linalg.inv(fix.pose))
+            keyframes.join(island, match.pose @ undo(fix.pose))
         keyframes.island = island
         return Fix(
             match.pose,
@@ -127,17 +127,13 @@ class Localiser:
         if fix.status == "lost":
             self.velocity *= np.exp(-interval / COASTING_TIME)
         elif interval and not fix.jumped and self.fix.status != "lost":
-            self.velocity = to_vector(np.linalg.inv(self.fix.pose) @ fix.pose) / interval
+            self.velocity = to_vector(undo(self.fix.pose) @ fix.pose) / interval
         keyframes, anchor = self.keyframes, self.path.anchor
         self.adrift = not fix.match and (fix.status == "lost" or self.adrift)
+        stale = True
         if fix.match:
-            keyframes.revise(fix.match, belief, frame.time)
+            stale = min(fix.likeness, keyframes.revise(fix.match, frame, belief)) < NEW_KEYFRAME_BELOW
             anchor = fix.match.keyframes[0].number
-        stale = (
-            not fix.match
-            or fix.likeness < NEW_KEYFRAME_BELOW
-            or fix.match.covers(frame, belief) < NEW_KEYFRAME_BELOW
-        )
         added = None
         if (
             self.use_keyframes

@@ -19,6 +19,7 @@ INSTRUCTION_SET = os.environ.get("DYNVO_ISA") or INSTRUCTION_SETS[-1]
 if INSTRUCTION_SET not in INSTRUCTION_SETS:
     raise ConfigError(f"DYNVO_ISA is {INSTRUCTION_SET!r}, but this CPU has: {', '.join(INSTRUCTION_SETS)}")
 kernels = load(INSTRUCTION_SET)
+threads = torch.get_num_threads  # that the kernels may use
 
 
 def arrays(*tensors: torch.Tensor) -> list[np.ndarray]:

@@ -129,7 +129,7 @@ class Odometry:
         step = network.solve(
             encoded, self._encoded, frame.camera, start, self.config.iterations or iterations
         )
-        flow = Flow(step, network.induced(step, encoded, frame.camera), scale, frame, previous)
+        flow = Flow(step, scale, frame, previous)
         self._watch.lap("scene_flow")
 
         clusters = rigid_motions(flow, expected)

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.linalg import solveh_banded
 
+from dynvo.motions import undo
+
 AGILITY = 0.03  # m²/s³: the variance that a camera's velocity gains in a second, at rest
 BRISK = 1.0  # m/s at which that doubles: at speed, a stamp's jitter alone outweighs the pose's
 UNANCHORED = -1
@@ -21,7 +23,7 @@ class Path:
     ) -> None:
         """`jitter` is the variance of this position's own error. `anchors` are the keyframes' poses."""
         self.anchor = anchor
-        hung = pose if anchor == UNANCHORED else np.linalg.inv(anchors[anchor]) @ pose
+        hung = pose if anchor == UNANCHORED else undo(anchors[anchor]) @ pose
         self.rows.append((time, hung, jitter, jumped, anchor))
 
     def adjusted(self, anchors: np.ndarray) -> np.ndarray:

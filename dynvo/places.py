@@ -6,7 +6,8 @@ import cv2
 import numpy as np
 
 from dynvo.frame import Frame
-from dynvo.geometry import backproject, from_vector
+from dynvo.geometry import backproject
+from dynvo.motions import from_vector
 
 LEAST_MATCHES = 20
 

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dynvo.geometry import adjoint, from_vector, to_vector
+from dynvo.geometry import adjoint
+from dynvo.motions import from_vector, to_vector, undo
 
 WINDOW = 24  # keyframes adjusted at once
 OUTLIER = 30  # squared deviations at which a link counts half
@@ -25,7 +26,7 @@ class PoseGraph:
         links = self.links.setdefault(second, {})
         if old := links.get(first):
             total = old.measurements * old.information + information
-            shift = np.linalg.solve(total, information @ to_vector(motion @ np.linalg.inv(old.motion)))
+            shift = np.linalg.solve(total, information @ to_vector(motion @ undo(old.motion)))
             links[first] = Link(
                 from_vector(shift) @ old.motion, total / (old.measurements + 1), old.measurements + 1
             )
@@ -42,12 +43,10 @@ class PoseGraph:
         if not pairs:
             return
         first, second, links = zip(*pairs, strict=True)
-        near = np.linalg.inv(
-            poses[numbers[-1]]
-        )  # twists are taken in this frame, which keeps them well scaled
+        near = undo(poses[numbers[-1]])  # twists are taken in this frame, which keeps them well scaled
         a, b = near @ poses[list(first)], near @ poses[list(second)]
-        error = to_vector(a @ np.array([link.motion for link in links]) @ np.linalg.inv(b))
-        back = adjoint(np.linalg.inv(a))
+        error = to_vector(a @ np.array([link.motion for link in links]) @ undo(b))
+        back = adjoint(undo(a))
         information = back.mT @ np.array([link.information for link in links]) @ back
         information /= 1 + error[:, None] @ information @ error[..., None] / OUTLIER
 
@@ -60,4 +59,4 @@ class PoseGraph:
         steps = np.linalg.solve(
             hessian + np.eye(size), (signs.T @ (information @ error[..., None])[..., 0]).ravel()
         )
-        poses[numbers] = np.linalg.inv(near) @ from_vector(steps.reshape(-1, 6)) @ near @ poses[numbers]
+        poses[numbers] = undo(near) @ from_vector(steps.reshape(-1, 6)) @ near @ poses[numbers]

@@ -1,5 +1,7 @@
 """Which rigid motion is the world's, judged with a memory of what has stood still."""
 
+from functools import cache
+from math import exp
 from typing import NamedTuple
 
 import cv2
@@ -23,6 +25,14 @@ LEAST_BORNE = 0.22  # by chance, up to half as many agree
 FLOW_WEIGHT = 0.3  # 1/pixels², of the network's motion as a prior: on blank walls it follows passers-by
 BRIGHTNESS_NOISE = 0.1  # between neighbouring frames, which look more alike than a frame and a keyframe
 PASSES = [(1, 2, 3), (0, 1, 4)]
+BESIDE = np.ones((3, 3), np.uint8)
+
+
+@cache
+def _moments(rows: int, columns: int) -> np.ndarray:
+    """N×4: 1, u, v and u² + v² of each cell, from the middle."""
+    v, u = np.indices((rows, columns)).reshape(2, -1) - [[rows / 2], [columns / 2]]
+    return np.stack([np.ones_like(u), u, v, u * u + v * v], 1, dtype=np.float32)
 
 
 def first_belief(frame: Frame) -> np.ndarray:
@@ -35,10 +45,9 @@ def first_belief(frame: Frame) -> np.ndarray:
         return UNSEEN * everywhere
     surfaces = Surfaces(frame, everywhere)
     standing = ~surfaces.ground & frame.measured  # feet and filled holes join things to what is behind them
-    linked = (surfaces.touching & standing & standing[surfaces.around])[:4]
-    parts = surfaces.components(np.arange(len(inverse)), linked)
-    far = np.sort(inverse[frame.measured])[int(BACKDROP * len(inverse))]
-    backdrop = np.isin(parts, parts[inverse < AFLOAT * far]) | surfaces.ground
+    parts = surfaces.parts(standing, np.zeros_like(frame.cells))
+    behind = inverse < AFLOAT * np.sort(inverse[frame.measured])[int(BACKDROP * len(inverse))]
+    backdrop = behind | np.isin(parts, parts[behind & standing]) | surfaces.ground
     return np.where(backdrop, np.float32(UNSEEN), np.float32(SUSPECT))
 
 
@@ -63,7 +72,7 @@ class World(NamedTuple):
     @property
     def trust(self) -> np.ndarray:
         """How much each cell counts when the camera is aligned."""
-        return (np.minimum(4 * self.belief + 0.3, 1) * (1 - 0.9 * self.evidence.moves)).astype(np.float32)
+        return np.minimum(4 * self.belief + 0.3, 1) * (1 - 0.9 * self.evidence.moves)
 
 
 class StaticMemory:
@@ -77,35 +86,33 @@ class StaticMemory:
 
         The largest may be a person. The world is the one that was static before, lies deep and spreads wide.
         """
-        frame, belief = flow.frame, np.where(flow.traced, self.belief[flow.origin], np.float32(UNSEEN))
-        nearness = frame.cells[2].mean()
-        votes = members * (belief * np.sqrt(flow.confidence) / np.maximum(frame.cells[2] / nearness, 0.5))
-        total, at = votes.sum(1, keepdims=True) + 1e-6, frame.cells[:2].T
-        spread = np.sqrt(np.maximum(votes @ at**2 / total - (votes @ at / total) ** 2, 0).sum(1))
-        best = (total[:, 0] * spread).argmax()
+        frame, belief = flow.frame, flow.carry(self.belief, UNSEEN)
+        nearness, inverse = frame.nearness, frame.cells[2]
+        votes = members * (belief * np.sqrt(flow.confidence) / np.maximum(inverse, nearness / 2))
+        total, u, v, square = (votes @ _moments(*frame.grid)).T
+        best = (total * square - u * u - v * v).argmax()  # the square of the votes' total times their spread
         backing = members[best] * belief
 
         # Cells beside a mover are dragged along with it.
-        weights = cv2.erode(backing.reshape(frame.grid), np.ones((3, 3), np.uint8)).ravel()
-        motion = flow.fit(motions[best], weights=weights)
-        prior = FLOW_WEIGHT * frame.camera.fx**2 * np.diag(np.repeat([nearness**2, 1], 3))
+        weights = cv2.erode(backing.reshape(frame.grid), BESIDE).ravel()
+        motion = flow.fit(motions[best], weights)
+        prior = FLOW_WEIGHT * frame.camera.fx**2 * np.diag([nearness**2] * 3 + [1] * 3)
         far = min(FAR * frame.noise, nearness / 2)  # a short baseline sees nothing but far points
-        samples = select_samples(frame, weights * (frame.cells[2] > far))
+        samples = select_samples(frame, weights * (inverse > far))
         found = align(
             samples, previous, motion, prior=prior, passes=PASSES, brightness_noise=BRIGHTNESS_NOISE
         )
         evidence = Evidence(flow, previous, found.motion, belief)
-        textured = np.abs(samples[:, 4]) > 0.5
-        borne = (found.agrees & textured).sum() / ((found.in_sight & textured).sum() + 5)
-        return World(found, belief, evidence, float((backing * frame.measured).mean()), float(borne))
+        borne = found.tally.textured_agreeing / (found.tally.textured_in_sight + 5)
+        return World(found, belief, evidence, float(backing @ frame.measured) / len(backing), borne)
 
     def update(self, world: World, movers: np.ndarray, interval: float) -> None:
-        rise, fall = (1 - np.exp(-interval / time) for time in (TRUST_TIME, DOUBT_TIME))
+        rise, fall = (1 - exp(-interval / time) for time in (TRUST_TIME, DOUBT_TIME))
         belief, still = world.belief, (world.evidence.departure < 2) & ~movers
         doubt = np.maximum(world.evidence.moves, movers)
-        self.belief = (belief + rise * still * (1 - belief) - fall * doubt * belief).astype(np.float32)
+        self.belief = belief + rise * (1 - belief) * still - fall * doubt * belief
 
     def forget(self, world: World, frame: Frame, interval: float) -> None:
         """With the world out of sight for long, whatever is in view gets its chance to be the world."""
-        rate = np.float32(1 - np.exp(-interval / FORGET_TIME))
+        rate = 1 - exp(-interval / FORGET_TIME)
         self.belief = world.belief + rate * (first_belief(frame) - world.belief)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dynvo.clusters import Flow
-from dynvo.geometry import to_poses
+from dynvo.motions import to_poses
 
 CARRIED = 0.9
 

@@ -11,17 +11,30 @@ from unittest.mock import patch
 import numpy as np
 
 from dynvo import Config, Odometry, open_sequence
+from dynvo.clusters import Flow
 from dynvo.evaluation.camera import compare_paths
+from dynvo.evidence import Evidence
 from dynvo.objects.odds import LOWEST
 from dynvo.static import UNSEEN
+
+
+def one_cluster(flow: Flow, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    everywhere = np.ones(len(flow.field), np.float32)
+    return flow.fit(expected, everywhere)[None], everywhere[None]
+
+
+class NoEvidence(Evidence):
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        self.departure[:] = self.moves[:] = 0
+
 
 # What is replaced, and by what.
 ABLATIONS: dict[str, dict[str, Any]] = {
     "nothing": {},
     "scene flow's labels": {  # every cell moves with the world
-        "dynvo.clusters.Flow.residual": lambda flow, motion, cells=slice(None): np.zeros(
-            (*motion.shape[:-2], *flow.seen[:, cells].shape), np.float32
-        ),
+        "dynvo.odometry.rigid_motions": one_cluster,
+        "dynvo.static.Evidence": NoEvidence,
         "dynvo.objects.odds.weigh": lambda odds, *_: np.full_like(odds, LOWEST),
     },
     "the memory": {

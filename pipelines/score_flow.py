@@ -25,9 +25,10 @@ from dynvo.evaluation.camera import LONGEST_GAP
 from dynvo.evaluation.flow import EndPointErrors
 from dynvo.flow_pipeline import pinhole
 from dynvo.flow_segments import rigid_segments
-from dynvo.geometry import to_poses, transform
+from dynvo.geometry import transform
 from dynvo.imaging import remap
 from dynvo.lens import Lens
+from dynvo.motions import to_poses
 from dynvo.odometry import WARM_ITERATIONS
 from dynvo.sceneflow import Motion, SceneFlow
 from dynvo.sceneflow.frames import fill_holes, invert, to_grey

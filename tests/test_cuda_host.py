@@ -320,9 +320,10 @@ def test_replayed_graphs_give_what_launching_does(tapes, small):
     plain, recorded = (SceneFlow(small, "cpu", precision=torch.float32) for _ in range(2))
     for module in (*plain.network.modules(), *recorded.network.modules()):
         module.packed = None  # on a GPU, the convolutions are torch's
+    plain.graphs, recorded.graphs = Graphs(CPU), Graphs(CPU)
     recorded.graphs.enabled = True
     torch.testing.assert_close(follow(recorded), follow(plain), rtol=0, atol=1e-5)
-    assert [recording.graph.replays for recording in recorded.graphs.recordings.values()] == [6, 1, 1, 1]
+    assert [recording.graph.replays for recording in recorded.graphs.recordings.values()] == [6, 3, 1]
 
 
 @pytest.mark.parametrize("work", [lambda x: (x * x.item(),), lambda x: (x * x.new_tensor([2]),)])
@@ -339,7 +340,9 @@ def test_training_gets_the_twins_gradients(small):
     network, (frames, camera), gradients = flow.network, small_frames(2), []
     for network.twins in (False, True):
         pair = [network.encode(*(torch.from_numpy(a[None]) for a in flow.prepare(*f))) for f in frames]
-        steps = network(*pair, torch.from_numpy(camera.intrinsics[None]).float(), 2)
+        # From the identity, pixels land on the very border, where rounding decides whether they count.
+        start = se3.exp(torch.full((*pair[0].features.shape[:3], 6), 0.003))
+        steps = network(*pair, torch.from_numpy(camera.intrinsics[None]).float(), 2, start)
         loss = sum(se3.log(step.field).sum() for step in steps) / 100
         found = torch.autograd.grad(loss, list(network.parameters()), allow_unused=True)
         gradients.append(torch.cat([gradient.flatten() for gradient in found if gradient is not None]))

@@ -14,7 +14,7 @@ from dynvo.datasets.kitti_scene_flow import encode_map, find_scenes, read_map
 from dynvo.errors import InputError
 from dynvo.flow_pictures import twist_picture
 from dynvo.flow_segments import rigid_segments
-from dynvo.geometry import to_poses
+from dynvo.motions import to_poses
 from dynvo.sceneflow import SceneFlow
 
 

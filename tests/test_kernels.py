@@ -6,17 +6,17 @@ from itertools import product
 import numpy as np
 import pytest
 import torch
+from tracking import frames, track
 
 from dynvo import native
-from dynvo.sceneflow import dense_se3, laplacian, parity, patches, se3
+from dynvo.sceneflow import SceneFlow, dense_se3, laplacian, parity, patches, se3
 from dynvo.sceneflow.convolution import ACTIVATIONS, Conv
+from dynvo.sceneflow.frames import invert
 from dynvo.sceneflow.projection import backproject, pixel_grid, project
+from dynvo.sceneflow.weights import load
+from dynvo.scenes import demo_scene
 
-
-@pytest.fixture(autouse=True, params=native.INSTRUCTION_SETS)
-def instruction_set(request, monkeypatch):
-    monkeypatch.setattr(native, "kernels", native.load(request.param))
-    torch.manual_seed(0)
+pytestmark = pytest.mark.usefixtures("instruction_set")
 
 
 @pytest.mark.parametrize(("height", "width", "radius"), [(1, 2, 2), (7, 10, 3), (13, 5, 32)])
@@ -53,10 +53,10 @@ def test_dense_se3_finds_a_known_motion():
 
 def test_patches_measure_a_known_shift():
     def picture(shift):
-        x, y = (pixel_grid(26, 26, "cpu") - torch.tensor(shift)).unbind(-1)
+        x, y = (pixel_grid(24, 24, "cpu") - torch.tensor(shift)).unbind(-1)
         return (0.5 + 0.2 * (0.5 * x).sin() + 0.2 * (0.6 * y).sin())[None]
 
-    depth, second = torch.ones(1, 24, 24), picture([0.3, -0.2])[:, 1:-1, 1:-1]
+    depth, second = torch.ones(1, 24, 24), picture([0.3, -0.2])
     cues = patches.kernel(
         se3.identity(1, 3, 3), picture([0, 0]), depth, second, depth + 0.01, torch.tensor([[9.0] * 4])
     )
@@ -68,20 +68,51 @@ def test_mismatched_arrays_are_refused():
         patches.kernel(se3.identity(1, 3, 3), *torch.ones(4, 1, 8, 8), torch.ones(1, 4))
 
 
-@pytest.mark.parametrize("layout", [(5, 18, 1), (32, 64, 3, 2), (17, 48, 3, 1, 3), (48, 3, 3)])
+def precisions():
+    return [torch.float32, torch.bfloat16][
+        : 1 + (native.kernels.LANES == 16 and native.kernels.has_bfloat16())
+    ]
+
+
+@pytest.mark.parametrize("layout", [(5, 18, 1), (32, 64, 3, 2), (17, 48, 3, 1, 3), (48, 3, 3), (3, 70, 5)])
 @pytest.mark.parametrize("then", ACTIVATIONS)
 @torch.no_grad()
 def test_the_convolution_matches_torchs(layout, then):
     plain = Conv(*layout)
-    plain.weight.copy_(plain.weight.bfloat16())  # so that both precisions are exact
+    plain.weight.copy_(torch.randint_like(plain.weight, -4, 5) / 64)  # few bits, so that bfloat16 is exact
     packed = deepcopy(plain)
-    halves = native.kernels.LANES == 16 and native.kernels.has_bfloat16()
-    for precision, size in product([torch.float32, torch.bfloat16][: 1 + halves], [(7, 9), (1, 1), (30, 41)]):
+    for precision, size in product(precisions(), [(7, 9), (1, 1), (30, 41)]):
         packed.pack(precision)
         for order in (torch.channels_last, torch.contiguous_format):
-            x = (3 * torch.randn(1, layout[0], *size)).bfloat16().to(torch.float32, memory_format=order)
-            for plus in (None, torch.randn_like(plain(x))):
-                torch.testing.assert_close(packed(x, plus, then), plain(x, plus, then), atol=2e-5, rtol=1e-5)
+            x = (torch.randint(-16, 16, (1, layout[0], *size)) / 4).contiguous(memory_format=order)
+            a, b, c = torch.rand(3, 1, *plain(x).shape[2:], layout[1]).movedim(-1, 2)
+            for after in ({}, {"plus": a, "gate": b}, {"kept": -a, "activated": 2}, {"gate": b, "kept": c}):
+                ours, theirs = (conv(x, then=then, **after) for conv in (packed, plain))
+                torch.testing.assert_close(ours, theirs, atol=2e-5, rtol=1e-5)
+
+
+@pytest.mark.parametrize("size", [(9, 14), (77, 130)])
+@torch.no_grad()
+def test_lite_on_its_tapes_is_lite_in_plain_torch(size):
+    scene, network = demo_scene(size=size), load("lite")
+    network.twins, flow = True, SceneFlow(device="cpu", precision=torch.float32)
+    intrinsics = torch.from_numpy(scene.camera.intrinsics[None]).float()
+    views = [scene.render(n / 10) for n in range(3)]
+    prepared = [flow.prepare(view.image, invert(view.depth) * (view.image[..., 0] % 9 > 0)) for view in views]
+    encoded = [flow.encode(frame) for frame in prepared]
+    plain = [network.encode(*(torch.from_numpy(array[None]) for array in frame)) for frame in prepared]
+    start = se3.exp(0.01 * torch.randn(*plain[0].features.shape[:3], 6))
+    # The second replay must neither see the first one's inputs nor overwrite its outputs.
+    steps = [flow.solve(encoded[n], encoded[n - 1], scene.camera, start[0].numpy(), 2) for n in (1, 2)]
+    for n, step in enumerate(steps, 1):
+        *_, expected = network(plain[n], plain[n - 1], intrinsics, 2, start)
+        torch.testing.assert_close(step, expected, atol=3e-3, rtol=3e-3)
+
+
+def test_tracking_gives_one_path_whatever_the_instruction_set_and_threads():
+    one, three = (track(demo_scene(size=(104, 152)), frames(6), threads=count) for count in (1, 3))
+    assert one.errors().max() < 0.015
+    np.testing.assert_array_equal(one.odometry.poses(), three.odometry.poses())
 
 
 def test_laplacian_minimises_its_energy():

@@ -1,118 +1,38 @@
-// Gauss-Newton for rigid motions: against matches, or directly against a frame. See alignment.py.
+// Refines rigid motions directly against a frame. See alignment.py.
 #pragma once
 
-#include <array>
-
-#include "sampling.h"
+#include "estimate.h"
+#include "samples.h"
 
 namespace dynvo::align {
 
-using Motions = Array<double, -1, 4, 4>;
-using Informations = Array<double, -1, 6, 6>;
-using Bounds = Array<const int64_t, -1>;  // group n has the rows from bounds[n] up to bounds[n + 1]
+using samples::kBrightness, samples::kWeight, samples::kWidth;
+using Pass = std::array<int, 3>;  // level, stride over the rows, most iterations
 
-// A group's motion under refinement, tied to where it started by `prior`, an information matrix.
-struct Estimate {
-  double (*motion)[4];
-  double (*prior)[6];
-  double travelled[6] = {};
+// A row's errors are in deviations: of brightness, and by which the frame is nearer there; infinite out of view.
+constexpr float kSight = 4, kLike = 2.5f;
+template <class F> auto in_sight(F hidden) { return magnitude(hidden) < kSight; }
+template <class F> auto agrees(F brightness, F hidden) { return in_sight(hidden) & (magnitude(brightness) < kLike); }
 
-  Estimate(const Motions& motions, const Informations& priors, int group)
-      : motion(reinterpret_cast<double (*)[4]>(&motions(group, 0, 0))),
-        prior(reinterpret_cast<double (*)[6]>(&priors(group, 0, 0))) {}
+// What is counted of each group's rows at the end. See `Tally`.
+enum Count { kInView, kAgreeing, kTexturedInSight, kTexturedAgreeing, kSupport, kShown, kCounts };
 
-  Motion<float> rounded() const {
-    Motion<float> m;
-    for (int r = 0; r < 3; ++r) std::copy_n(motion[r], 4, m.m[r]);
-    return m;
-  }
-
-  // Takes one step. Returns its squared length, in deviations.
-  double step(const Normal<Lanes>& lanes) {
-    Normal<double> normal;
-    for (int r = 0; r < 6; ++r) {
-      normal.b[r] = sum(lanes.b[r]);
-      for (int c = 0; c < 6; ++c) normal.b[r] -= prior[r][c] * travelled[c];
-      for (int c = 0; c <= r; ++c) normal.h[normal.at(r, c)] = sum(lanes.h[normal.at(r, c)]) + prior[r][c];
-      normal.h[normal.at(r, r)] = normal.h[normal.at(r, r)] * (1 + 1e-5) + 1e-3;  // above float32's rounding
-    }
-    double x[6], length = 0;
-    normal.solve(x);
-    for (int r = 0; r < 6; ++r) length += x[r] * normal.b[r];
-    if (!std::isfinite(length)) return 0;
-    for (int r = 0; r < 6; ++r) travelled[r] += x[r];
-    const double half = 1 / std::sqrt(4 + x[3] * x[3] + x[4] * x[4] + x[5] * x[5]);
-    const double pose[7] = {x[0], x[1], x[2], half * x[3], half * x[4], half * x[5], 2 * half};
-    const auto update = Motion<double>::from_pose(pose);
-    for (int c = 0; c < 4; ++c) {
-      const double column[4] = {motion[0][c], motion[1][c], motion[2][c], motion[3][c]};
-      for (int r = 0; r < 3; ++r) {
-        motion[r][c] = 0;
-        for (int k = 0; k < 4; ++k) motion[r][c] += update.m[r][k] * column[k];
-      }
-    }
-    return length;
-  }
-};
-
-inline int count_groups(const In<-1, -1>& rows, const Bounds& bounds, const Motions& motions, const Informations& priors) {
-  require_alike(1, motions, priors);
-  const int groups = motions.shape(0);
-  require(bounds.shape(0) == size_t(groups) + 1 && bounds(0) >= 0 && size_t(bounds(groups)) <= rows.shape(0) &&
-              std::is_sorted(bounds.data(), bounds.data() + groups + 1),
+inline int count_groups(const Numbers& bounds, size_t rows) {  // group n has rows bounds[n] up to bounds[n + 1]
+  const int groups = int(bounds.shape(0)) - 1;
+  require(groups >= 0 && bounds(0) == 0 && size_t(bounds(groups)) == rows && std::is_sorted(bounds.data(), &bounds(groups) + 1),
           "the bounds do not fit the rows");
   return groups;
 }
 
-// Calls visit(read, weight, first) for lanes of every stride-th row. Rows start with x, y, z and a weight.
-template <class Visit>
-DYNVO_INLINE void for_each_row(const In<-1, -1>& rows, int begin, int end, int stride, Visit visit) {
-  const int columns = rows.shape(1);
-  for (int first = begin; first < end; first += kLanes * stride) {
-    const Indices row = first + lane_numbers() * stride, index = lesser(row, Indices{} + (end - 1)) * columns;
-    const auto read = [&](int column) { return gather(rows.data() + column, index); };
-    visit(read, row < end ? read(3) : Lanes{}, first);
-  }
-}
-
-// A row goes on with its match (u, v, 1/Z) and the reciprocal of each one's deviation.
-inline void to_matches(In<-1, -1> rows, Bounds bounds, std::array<float, 4> k, int iterations, Motions motions,
-                       Informations priors) {
-  require(rows.shape(1) == 10, "a match is 10 numbers");
-  for (int group = 0, groups = count_groups(rows, bounds, motions, priors); group < groups; ++group) {
-    Estimate estimate(motions, priors, group);
-    for (int n = 0; n < iterations; ++n) {
-      Normal<Lanes> normal;
-      const Motion<float> now = estimate.rounded();
-      for_each_row(rows, bounds(group), bounds(group + 1), 1, [&](auto read, Lanes weight, int) {
-        const Projection<Lanes> seen(now(Point<Lanes>{read(0), read(1), read(2)}), {k[0], k[1], k[2], k[3]}, 1e-3f);
-        Lanes error[3], sure[3], miss{};
-        for (int r = 0; r < 3; ++r) {
-          error[r] = read(4 + r) - seen.at[r], sure[r] = read(7 + r), sure[r] *= sure[r];
-          miss += sure[r] * error[r] * error[r];
-        }
-        DYNVO_UNROLL
-        for (int r = 0; r < 3; ++r) normal.add(seen.jacobian[r], weight * sure[r] / (1 + miss), error[r], columns_of(r));
-      });
-      estimate.step(normal);
-    }
-  }
-}
-
-// An image of the target's pyramid, sampled at positions of its finest level.
+// An image of the target's pyramid at some positions, with its slopes per pixel of the finest level.
 struct Plane {
-  Sampler sampler;
   Corners corners;
-  Lanes value, by_u, by_v;
+  Lanes x, y;
 
-  DYNVO_INLINE Plane(const In<-1, -1>& image, float scale, const Lanes* at)
-      : sampler((at[0] + 0.5f) * scale - 0.5f, (at[1] + 0.5f) * scale - 0.5f, image.shape(0), image.shape(1)),
-        corners(sampler.corners(image.data())), value(sampler(corners)) {
-    const Corners& c = corners;
-    const Lanes twist = c.top_left - c.top_right - c.low_left + c.low_right;
-    by_u = scale * (c.top_right - c.top_left + sampler.y * twist);
-    by_v = scale * (c.low_left - c.top_left + sampler.x * twist);
-  }
+  DYNVO_INLINE Lanes value() const { return bilinear(corners.top_left, corners.top_right, corners.low_left, corners.low_right, x, y); }
+  DYNVO_INLINE Lanes twist() const { return corners.top_left - corners.top_right - corners.low_left + corners.low_right; }
+  DYNVO_INLINE Lanes by_u(float scale) const { return scale * (corners.top_right - corners.top_left + y * twist()); }
+  DYNVO_INLINE Lanes by_v(float scale) const { return scale * (corners.low_left - corners.top_left + x * twist()); }
 };
 
 // The normal equations of some rows, and the row of [H | b] that a seventh unknown would add: a constant
@@ -128,112 +48,188 @@ struct Sums {
   }
 };
 
-// Rows against a frame. A row goes on with its brightness at each level.
+// Rows in lanes, for one pass. An iteration goes over a run of them in stages, each of which is too short
+// for one batch's waits to hold up the next.
+struct Batch {
+  Point<Lanes> point;
+  Lanes weight, brightness, darker, hidden;
+  Indices pixel;
+};
+constexpr int kPiece = 256 / kLanes, kRun = 4;  // batches; sums go by pieces, so that threads do not change them
+
 struct Direct {
-  In<-1, -1> rows;
-  std::vector<In<-1, -1>> images, inverses;  // the pyramid; inverse depth has 0 in holes
-  Array<const int32_t, -1, -1> owners;       // each pixel's cell
-  In<-1, -1> trust;                          // weighs parts of the frame
-  std::array<float, 4> k;
-  // The deviation of brightness; that of inverse depth, as a constant and a share; the depth term's weight.
-  std::array<float, 4> noise;
-  Out<2, -1> errors;  // of brightness and depth, in deviations; the second is positive if something hides the point
+  const View& view;
+  samples::Rows rows;
+  In<-1> trust;  // weighs the frame's cells; may be None
+  // The deviation of brightness; that of inverse depth, as a share on top of the view's; the depth term's weight.
+  std::array<float, 3> noise;
+  Out<2, -1> errors;
   Array<int32_t, -1> cells;  // where each row lands
 
-  Sums sum_rows(const Motion<float>& now, int begin, int end, int level, int stride) const {
-    const In<-1, -1>&image = images[level], &inverse = inverses[level];
-    const float width = owners.shape(1), slack = 1 << level;
+  void gather_rows(const Motion<float>& now, int first, int end, const Pass& pass, Batch& batch) const {
+    const Indices row = first + lane_numbers() * pass[1], index = lesser(row, Indices{} + (end - 1)) * kWidth;
+    const auto read = [&](int column) { return gather(rows.data() + column, index); };
+    batch.point = {read(0), read(1), read(2)}, batch.brightness = read(kBrightness + pass[0]);
+    batch.weight = row < end ? read(kWeight) : Lanes{};
+    if (!trust.is_valid()) return;
+    const Point<Lanes> at = projected(now(batch.point), view.k);
+    batch.weight *= Sampler((at.x + 0.5f) / kCell - 0.5f, (at.y + 0.5f) / kCell - 0.5f, view.rows, view.columns)(trust.data());
+  }
+
+  Sums sum_batches(const Motion<float> now, Batch* batches, int count, int level) const {
+    const In<-1, -1>&image = view.contrasts[level], &inverse = view.inverses[level];
+    const float slack = 1 << level, fine = 1 / slack, coarse = fine / 2;
     Sums sums;
-    for_each_row(rows, begin, end, stride, [&](auto read, Lanes weight, int first) {
-      const Point<Lanes> moved = now(Point<Lanes>{read(0), read(1), read(2)});
-      const Projection<Lanes> seen(moved, {k[0], k[1], k[2], k[3]}, 1e-3f);
-      const Plane bright(image, image.shape(1) / width, seen.at), near(inverse, inverse.shape(1) / width, seen.at);
-      const Lanes inside = moved.z > 0.05f ? bright.sampler.inside : Lanes{};
-      weight *= inside * Plane(trust, trust.shape(1) / width, seen.at).value;
+    for (; count > 0; count -= kRun, batches += kRun) {
+      const int run = std::min(kRun, count);
+      Point<Lanes> moved[kRun];
+      Plane bright[kRun], near[kRun];
+      Lanes inside[kRun];
+      Indices places[kRun][2];
+      for (int n = 0; n < run; ++n) {
+        const Point<Lanes> at = projected(moved[n] = now(batches[n].point), view.k);
+        const Sampler a = sampler_in(image, view.width, at.x, at.y), b = sampler_in(inverse, view.width, at.x, at.y);
+        bright[n].x = a.x, bright[n].y = a.y, near[n].x = b.x, near[n].y = b.y, places[n][0] = a.index, places[n][1] = b.index;
+        inside[n] = moved[n].z > 0.05f ? a.inside : Lanes{};
+        batches[n].pixel = a.index + truncate(a.x + 0.5f) + truncate(a.y + 0.5f) * a.width;
+      }
+      for (int n = 0; n < run; ++n) {
+        bright[n].corners = corners_at(image.data(), image.shape(1), places[n][0]);
+        near[n].corners = corners_at(inverse.data(), inverse.shape(1), places[n][1]);
+      }
+      for (int n = 0; n < run; ++n) {
+        Batch& batch = batches[n];
+        const Projection<Lanes> seen(moved[n], view.k, kLeastDepth);
+        // A point is out of sight if the depths round it are all nearer, or all further.
+        const Lanes d = seen.at[2], least = near[n].corners.least(), most = near[n].corners.most();
+        const Lanes deviation = slack * (view.noise + noise[1] * d);
+        const Lanes apart = least > 0 ? (greater(least - d, Lanes{}) + lesser(most - d, Lanes{})) / deviation : Lanes{};
+        const Lanes weight = batch.weight * inside[n], sighted = weight / (1 + apart * apart * apart * apart / 256);
 
-      // A point is out of sight if the depths round it are all nearer, or all further.
-      const Lanes d = seen.at[2], least = near.corners.least(), most = near.corners.most();
-      const Lanes deviation = slack * (noise[1] + noise[2] * d);
-      const Lanes apart = least > 0 ? (greater(least - d, Lanes{}) + lesser(most - d, Lanes{})) / deviation : Lanes{};
-      const Lanes in_sight = 1 / (1 + apart * apart * apart * apart / 256);
-
-      Lanes jacobian[6];
-      const auto add = [&](const Plane& plane, float by_d, Lanes error, Lanes variance, Lanes share) {
+        Lanes jacobian[6];
+        const auto add = [&](Lanes by_u, Lanes by_v, float by_d, Lanes error, Lanes variance, Lanes share) __attribute__((always_inline)) {
+          DYNVO_UNROLL
+          for (int c = 0; c < 6; ++c) jacobian[c] = by_u * seen.jacobian[0][c] + by_v * seen.jacobian[1][c] + by_d * seen.jacobian[2][c];
+          const Lanes robust = 1 / (variance + error * error * (1.f / 6)), whole = share * variance * robust * robust;  // Geman-McClure
+          sums.normal.add(jacobian, whole, error, kAllColumns);
+          return whole;
+        };
+        batch.darker = batch.brightness - bright[n].value(), batch.hidden = inside[n] > 0 ? apart : splat<Lanes>(INFINITY);
+        const Lanes whole = add(bright[n].by_u(fine), bright[n].by_v(fine), 0, batch.darker, splat<Lanes>(noise[0] * noise[0]), sighted);
+        const Lanes by_offset = batch.point.z * (jacobian[0] * now.m[0][3] + jacobian[1] * now.m[1][3] + jacobian[2] * now.m[2][3]);
         DYNVO_UNROLL
-        for (int c = 0; c < 6; ++c)
-          jacobian[c] = plane.by_u * seen.jacobian[0][c] + plane.by_v * seen.jacobian[1][c] + by_d * seen.jacobian[2][c];
-        const Lanes robust = 1 / (1 + error * error / (6 * variance));  // Geman-McClure
-        const Lanes whole = weight * share * robust * robust / variance;
-        sums.normal.add(jacobian, whole, error, kAllColumns);
-        return whole;
-      };
-      const Lanes darker = read(4 + level) - bright.value, slope = slack * (magnitude(near.by_u) + magnitude(near.by_v));
-      const Lanes whole = add(bright, 0, darker, splat<Lanes>(noise[0] * noise[0]), in_sight);
-      const Lanes by_offset = read(2) * (jacobian[0] * now.m[0][3] + jacobian[1] * now.m[1][3] + jacobian[2] * now.m[2][3]);
-      for (int c = 0; c < 8; ++c) sums.offset[c] += whole * by_offset * (c < 6 ? jacobian[c] : c == 6 ? by_offset : darker);
-      add(near, -1, d - near.value, deviation * deviation + slope * slope,
-          most - least < 0.1f * least + deviation && least > 0 ? splat<Lanes>(noise[3]) : Lanes{});
-
-      if (stride > 1 || level) return;
-      const Sampler& at = bright.sampler;
-      const Indices nearest = at.index + truncate(at.x + 0.5f) + truncate(at.y + 0.5f) * at.width;
-      const Lanes brightness = darker / noise[0], hidden = inside > 0 ? apart : splat<Lanes>(INFINITY);
-      for (int l = 0; l < std::min(kLanes, end - first); ++l)
-        errors(0, first + l) = brightness[l], errors(1, first + l) = hidden[l], cells(first + l) = owners.data()[nearest[l]];
-    });
+        for (int c = 0; c < 8; ++c) sums.offset[c] += whole * by_offset * (c < 6 ? jacobian[c] : c == 6 ? by_offset : batch.darker);
+        const Lanes by_u = near[n].by_u(coarse), by_v = near[n].by_v(coarse), slope = slack * (magnitude(by_u) + magnitude(by_v));
+        const Lanes smooth = least > 0 ? (most - least < 0.1f * least + deviation ? noise[2] * weight : Lanes{}) : Lanes{};
+        add(by_u, by_v, -1, d - near[n].value(), deviation * deviation + slope * slope, smooth);
+      }
+    }
     return sums;
   }
 
-  // In pieces that do not depend on the number of threads, so that neither does the result.
-  Sums sum_in_pieces(const Motion<float>& now, int begin, int end, int level, int stride, int threads) const {
-    const int piece = 512 * stride, pieces = (end - begin + piece - 1) / piece;
-    if (pieces < 2) return sum_rows(now, begin, end, level, stride);
-    std::vector<Sums> parts(pieces);
-#pragma omp parallel for num_threads(threads)
-    for (int n = 0; n < pieces; ++n)
-      parts[n] = sum_rows(now, begin + n * piece, std::min(begin + (n + 1) * piece, end), level, stride);
-    for (int n = 1; n < pieces; ++n) parts[0] += parts[n];
-    return parts[0];
+  // After a pass over every row at the finest level.
+  void report(const Batch* batches, int first, int end, Lanes* counts) const {
+    for_each_span(end - first, [&](auto span) {
+      const Batch& batch = batches[span.first / kLanes];
+      const Lanes brightness = batch.darker / noise[0], hidden = batch.hidden;
+      const Indices cell = gather(view.owners.data(), batch.pixel), real = lane_numbers() < span.count;
+      span.store(&errors(0, first), brightness), span.store(&errors(1, first), hidden), span.store(&cells(first), cell);
+      // A blank patch agrees with anything, and what a mover hides says nothing.
+      const Lanes texture = lesser(magnitude(batch.brightness) / (kLike * noise[0]), splat<Lanes>(1));
+      Lanes weight = gather(&rows(first, kWeight), span.numbers() * kWidth) * texture * texture;
+      if (trust.is_valid()) weight *= gather(trust.data(), cell);
+      const Indices shown = real & (hidden < INFINITY), agreeing = real & agrees(brightness, hidden);
+      const Indices textured = real & (magnitude(batch.brightness) > 0.5f);
+      counts[kInView] -= to_lanes(shown), counts[kAgreeing] -= to_lanes(agreeing);
+      counts[kTexturedInSight] -= to_lanes(textured & in_sight(hidden)), counts[kTexturedAgreeing] -= to_lanes(textured & agreeing);
+      counts[kSupport] += agreeing ? weight : Lanes{};
+      counts[kShown] += shown ? (hidden > kSight ? 0.2f * weight : weight) : Lanes{};
+    });
   }
 
-  // Each pass is (level, stride, most iterations). `informations` and `offsets` get each group's last sums.
-  void refine(Bounds bounds, const std::vector<std::array<int, 3>>& passes, Motions motions, Informations priors,
-              Informations informations, Array<double, -1, 8> offsets, int threads) const {
-    const int groups = count_groups(rows, bounds, motions, priors);
-    require_alike(1, motions, informations, offsets);
-    require_alike(2, images.at(0), owners);
-    require(errors.shape(1) == rows.shape(0) && cells.shape(0) == rows.shape(0), "the reports do not fit the rows");
-    require(images.size() == inverses.size() && rows.shape(1) == 4 + images.size(), "the pyramids differ");
-    for (const auto& [level, stride, most] : passes)
-      require(stride > 0 && std::min({images.at(level).shape(0), images[level].shape(1), inverses[level].shape(0),
-                                      inverses[level].shape(1), trust.shape(0), trust.shape(1)}) > 1,
-              "a level is too small");
-    const auto refine_group = [&](int group, int inner_threads) {
-      Estimate estimate(motions, priors, group);
-      Sums sums;
-      for (const auto& pass : passes)
-        for (int n = 0; n < std::max(pass[2], 1); ++n) {
-          sums = sum_in_pieces(estimate.rounded(), bounds(group), bounds(group + 1), pass[0], pass[1], inner_threads);
-          if (!pass[2] || estimate.step(sums.normal) < 0.5) break;
+  // Returns the last sums. `settled` is the squared length of a step, in deviations, at which a pass ends.
+  Sums refine(Estimate estimate, int begin, int end, const std::vector<Pass>& passes, float settled, double* counts,
+              int threads) const {
+    struct Piece { Sums sums; Lanes counts[kCounts]; };
+    Batch* batches = scratch<Batch>(whole_lanes(end - begin) / kLanes);
+    const int most = std::max((end - begin + kPiece * kLanes - 1) / (kPiece * kLanes), 1);
+    Piece* parts = scratch<Piece>(most);
+    Sums total;
+    for (const Pass& pass : passes) {
+      const int apart = kLanes * pass[1], count = (end - begin + apart - 1) / apart, pieces = (count + kPiece - 1) / kPiece;
+      for (int n = 0; n < std::max(pass[2], 1); ++n) {
+        const Motion<float> now = estimate.rounded();
+#pragma omp parallel for num_threads(threads) if (threads > 1 && pieces > 1)
+        for (int piece = 0; piece < pieces; ++piece) {
+          const int first = piece * kPiece, last = std::min(first + kPiece, count);
+          for (int b = first; b < last && !n; ++b) gather_rows(now, begin + b * apart, end, pass, batches[b]);
+          parts[piece].sums = sum_batches(now, batches + first, last - first, pass[0]);
         }
-      for (int c = 0; c < 8; ++c) offsets(group, c) = sum(sums.offset[c]);
-      for (int r = 0; r < 6; ++r)
-        for (int c = 0; c <= r; ++c)
-          informations(group, r, c) = informations(group, c, r) = sum(sums.normal.h[sums.normal.at(r, c)]);
-    };
-    if (groups == 1) return refine_group(0, threads);
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
-    for (int group = 0; group < groups; ++group) refine_group(group, 1);
+        total = {};
+        for (int piece = 0; piece < pieces; ++piece) total += parts[piece].sums;
+        if (!pass[2] || estimate.step(total.normal) < settled) break;
+      }
+    }
+#pragma omp parallel for num_threads(threads) if (threads > 1 && most > 1)
+    for (int piece = 0; piece < most; ++piece) {
+      const int first = begin + piece * kPiece * kLanes;
+      std::fill_n(parts[piece].counts, kCounts, Lanes{});
+      report(batches + piece * kPiece, first, std::min(first + kPiece * kLanes, end), parts[piece].counts);
+    }
+    for (int c = 0; c < kCounts; ++c) {
+      counts[c] = 0;
+      for (int piece = 0; piece < most; ++piece) counts[c] += sum(parts[piece].counts[c]);
+    }
+    return total;
   }
 };
 
-inline void to_frame(In<-1, -1> rows, Bounds bounds, std::vector<In<-1, -1>> images, std::vector<In<-1, -1>> inverses,
-                     Array<const int32_t, -1, -1> owners, In<-1, -1> trust, std::array<float, 4> k,
-                     std::array<float, 4> noise, std::vector<std::array<int, 3>> passes, Motions motions,
-                     Informations priors, Informations informations, Array<double, -1, 8> offsets, Out<2, -1> errors,
+inline void to_frame(samples::Rows rows, Numbers bounds, const View& view, In<-1> trust, std::array<float, 3> noise,
+                     std::vector<Pass> passes, float settled, GivenInformations priors, rigid::Matrices motions,
+                     Informations informations, rigid::Rows<8> offsets, rigid::Rows<kCounts> counts, Out<2, -1> errors,
                      Array<int32_t, -1> cells, int threads) {
-  Direct{rows, images, inverses, owners, trust, k, noise, errors, cells}.refine(bounds, passes, motions, priors,
-                                                                               informations, offsets, threads);
+  const int groups = count_groups(bounds, rows.shape(0));
+  require_alike(1, motions, informations, offsets, counts);
+  require(motions.shape(0) == size_t(groups) && errors.shape(1) == rows.shape(0) && cells.shape(0) == rows.shape(0),
+          "the reports do not fit the rows");
+  require(!passes.empty() && passes.back()[0] == 0 && passes.back()[1] == 1, "the last pass must take all, at level 0");
+  for (const auto& [level, stride, most] : passes) require(unsigned(level) < kLevels && stride > 0, "there is no such pass");
+  if (trust.is_valid()) view.require_cells(0, trust);
+  if (groups) prior_of(priors, 0, groups);  // nothing may throw on another thread
+  const Direct direct{view, rows, trust, noise, errors, cells};
+  const auto refine = [&](int n, int inner_threads) {
+    const Estimate estimate(&motions(n, 0, 0), prior_of(priors, n, groups));
+    const Sums sums = direct.refine(estimate, bounds(n), bounds(n + 1), passes, settled, &counts(n, 0), inner_threads);
+    for (int c = 0; c < 8; ++c) offsets(n, c) = sum(sums.offset[c]);
+    for (int r = 0; r < 6; ++r)
+      for (int c = 0; c <= r; ++c) informations(n, r, c) = informations(n, c, r) = sum(sums.normal.h[sums.normal.at(r, c)]);
+  };
+  if (groups == 1) return refine(0, threads);
+#pragma omp parallel for schedule(dynamic) num_threads(threads)
+  for (int n = 0; n < groups; ++n) refine(n, 1);
+}
+
+// Keyframes' samples, as they were aligned, take on the belief in the cells that they land on; those that
+// were seen through have left. `known` gets whether any sample agrees with each cell. Returns each set's weight.
+inline std::vector<float> revise(std::vector<samples::NewRows> sets, In<2, -1> errors, Array<const int32_t, -1> cells, In<-1> belief,
+                   NewFlags known) {
+  require_alike(1, belief, known);
+  require(errors.shape(1) == cells.shape(0), "the errors do not fit the cells");
+  std::fill_n(known.data(), known.size(), false);
+  size_t i = 0;
+  std::vector<float> masses;
+  for (const samples::NewRows& set : sets) {
+    require(i + set.shape(0) <= cells.shape(0), "the errors do not fit the samples");
+    float mass = 0;
+    for (float *row = set.data(), *end = row + set.size(); row < end; row += kWidth, ++i) {
+      const float hidden = errors(1, i), sighted = in_sight(hidden), left = hidden < -kSight;
+      const size_t cell = std::min(size_t(cells(i)), known.size() - 1);
+      mass += row[kWeight] += (0.3f * left + 0.1f * sighted) * (sighted * belief(cell) - row[kWeight]);
+      known(cell) |= agrees(errors(0, i), hidden);
+    }
+    masses.push_back(mass);
+  }
+  return masses;
 }
 
 }  // namespace dynvo::align

@@ -1,180 +1,247 @@
-// Convolution of small maps, with the bias, a sum and the activation fused in. See sceneflow/convolution.py.
+// Convolution of small maps, with what follows it fused in. See sceneflow/convolution.py.
+//
+// Outputs are made a block of tiles at a time, so that all but the weights stay in the first cache.
+// A tile is one pixel, or 2×2 of them by Winograd's F(2×2, 3×3), which multiplies 16 times instead of 36.
 #pragma once
-
-#if defined(__AVX512F__)
-#include <immintrin.h>
-#endif
 
 #include "lanes.h"
 
 namespace dynvo::convolve {
 
-enum Activation { kNone, kRelu, kSigmoid, kTanh };
-using Planes = nanobind::ndarray<const float, nanobind::ndim<3>, nanobind::device::cpu>;  // C×H×W, any strides
+enum Activation { kLinear, kRelu, kSigmoid, kTanh };
+constexpr int kBlock = kLanes == 16 ? 8 : 12;
 
-// A word holds one float32 channel, or two bfloat16 ones.
-struct Floats {
-  static constexpr int kPerWord = 1;
+// 1×C×H×W, with each pixel's channels side by side. It may be None.
+struct Map {
+  using Given = nanobind::ndarray<const float, nanobind::shape<1, -1, -1, -1>, nanobind::device::cpu>;
+  const float* data = nullptr;
+  int channels = 0, height = 0, width = 0;
+  ptrdiff_t down = 0, across = 0;
+
+  Map(const Given& given) {
+    if (!given.is_valid()) return;
+    data = given.data(), channels = given.shape(1), height = given.shape(2), width = given.shape(3);
+    down = given.stride(2), across = given.stride(3);
+    require(given.stride(1) == 1 || channels == 1, "a map's channels must come last in memory");
+  }
+
+  const float* at(int y, int x) const { return data + y * down + x * across; }
+  bool has(int y, int x) const { return unsigned(y) < unsigned(height) && unsigned(x) < unsigned(width); }
+};
+
+// A word holds one float32 channel, or two bfloat16 ones. A chunk is the words of kLanes channels.
+struct Singles {
+  static constexpr int kChunk = kLanes;
   static DYNVO_INLINE Lanes accumulate(Lanes sum, Lanes weights, Lanes inputs) { return sum + weights * inputs; }
-  static DYNVO_INLINE void pack(const float* from, int count, float* to) { std::copy_n(from, count, to); }
+  static DYNVO_INLINE void put(float* to, Lanes channels) { store(to, channels); }
 };
 
 #if defined(__AVX512F__)
 // The only user of AVX-512's bfloat16, so the rest of this module runs on CPUs without it.
 struct Halves {
-  static constexpr int kPerWord = 2;
+  static constexpr int kChunk = kLanes / 2;
   static DYNVO_INLINE Lanes accumulate(Lanes sum, Lanes weights, Lanes inputs) {
     return _mm512_dpbf16_ps(sum, (__m512bh)weights, (__m512bh)inputs);
   }
-  static DYNVO_INLINE void pack(const float* from, int count, float* to) {
-    for (int c = 0; c < count; c += kLanes) {
-      const int n = std::min(kLanes, count - c);
-      const auto pairs = (__m256)_mm512_cvtneps_pbh(_mm512_maskz_loadu_ps((1u << n) - 1, from + c));
-      _mm256_mask_storeu_ps(to + c / 2, (1u << (n + 1) / 2) - 1, pairs);
-    }
-  }
+  static DYNVO_INLINE void put(float* to, Lanes channels) { store(to, _mm512_cvtneps_pbh(channels)); }
 };
 #endif
 
-// Each stage runs over all the values before the next, since one value's chain of them is slow.
-template <int kCount> DYNVO_INLINE void activate(Lanes* values, int activation) {
-  if (activation == kRelu)
-    for (int n = 0; n < kCount; ++n) values[n] = greater(values[n], Lanes{});
-  if (activation <= kRelu) return;
-  const float gain = activation == kTanh ? 2 : 1;  // tanh x = 2 σ(2x) − 1
-  for (int n = 0; n < kCount; ++n) values[n] = clamp(-gain * values[n], -60, 60);
-  for (int n = 0; n < kCount; ++n) values[n] = exponential(values[n]);
-  for (int n = 0; n < kCount; ++n) values[n] = gain / (1 + values[n]) - (gain - 1);
-}
-
-template <class Words> struct Convolution {
-  Planes input;
-  In<-1, -1, -1, -1> weights;  // rows × columns × words × outputs, padded to whole lanes
+struct Layer {
+  Map input;
+  In<-1, -1, -1> weights;  // taps × words × outputs, both padded to whole lanes. 16 taps are Winograd's
   In<-1> bias;
-  Planes plus;  // may be None
-  int stride, dilation, activation;
-  Out<-1, -1, -1> output;  // H×W×C
+  int stride, dilation;
+  Map plus;
+  int activation, activated;  // the first so many outputs
+  Map gate, kept;
+  Out<1, -1, -1, -1> output;  // 1×H×W×C
+};
 
-  // Rows of the input as words, with zeros round them.
-  void pad(int first, int count, int width, float* padded) const {
-    const int channels = input.shape(0), words = weights.shape(2), margin = dilation * (weights.shape(0) / 2);
-    const ptrdiff_t apart = input.stride(0), across = input.stride(2);
-    std::vector<float> pixel(channels);
-    for (int y = first - margin; y < first - margin + count; ++y, padded += width * words) {
-      const int columns = y >= 0 && y < int(input.shape(1)) ? input.shape(2) : 0;
-      std::fill_n(padded, margin * words, 0.f);
-      std::fill_n(padded + (margin + columns) * words, (width - margin - columns) * words, 0.f);
-      const float* line = input.data() + (columns ? y : 0) * input.stride(1);
-      for (int x = 0; x < columns; ++x) {
-        const float* from = line + x * across;
-        if (apart != 1) {
-          for (int c = 0; c < channels; ++c) pixel[c] = from[c * apart];
-          from = pixel.data();
+template <class Words, bool kWinograd> struct Convolution {
+  static constexpr int kStep = kBlock * Words::kChunk;
+  const Map input, plus, gate, kept;
+  const float *const weights, *const bias;
+  float* const output;
+  const int stride, dilation, activation, activated, taps, side, chunks, lanes, height, width, outputs, columns, tiles;
+  const std::vector<float> zeros;
+
+  explicit Convolution(const Layer& l)
+      : input(l.input), plus(l.plus), gate(l.gate), kept(l.kept), weights(l.weights.data()), bias(l.bias.data()),
+        output(l.output.data()), stride(l.stride), dilation(l.dilation), activation(l.activation),
+        activated(l.activated), taps(l.weights.shape(0)), side(std::lround(std::sqrt(taps))),
+        chunks(whole_lanes(input.channels) / kLanes), lanes(l.weights.shape(2)), height(l.output.shape(1)),
+        width(l.output.shape(2)), outputs(l.output.shape(3)), columns(tiles_along(width)),
+        tiles(columns * tiles_along(height)), zeros(input.channels) {
+    require(side * side == taps && (kWinograd ? stride == 1 : side % 2) && l.bias.shape(0) == size_t(lanes) &&
+                l.weights.shape(1) == size_t(chunks * Words::kChunk) && lanes == whole_lanes(outputs),
+            "the weights do not fit the channels");
+    require(height == (input.height + stride - 1) / stride && width == (input.width + stride - 1) / stride,
+            "the maps' sizes differ");
+    for (const Map& map : {plus, gate, kept})
+      require(!map.data || (map.channels == outputs && map.height == height && map.width == width),
+              "the maps' sizes differ");
+  }
+
+  // Winograd's tiles have their pixels a dilation apart, so they interleave.
+  int tiles_along(int n) const {
+    return kWinograd ? n / (2 * dilation) * dilation + std::min(n % (2 * dilation), dilation) : n;
+  }
+  int start_of(int tile) const { return kWinograd ? tile + tile / dilation * dilation : tile; }
+
+  // Into taps × chunks × tiles × words.
+  DYNVO_INLINE void gather_tile(int y, int x, float* to) const {
+    const auto source = [&](int row, int column) { return input.has(row, column) ? input.at(row, column) : zeros.data(); };
+    if constexpr (kWinograd) {
+      const float* from[16];
+      DYNVO_UNROLL
+      for (int n = 0; n < 16; ++n) from[n] = source(y + (n / 4 - 1) * dilation, x + (n % 4 - 1) * dilation);
+      const auto mix = [](Lanes* d, int step) {
+        const Lanes a = d[0], b = d[step], c = d[2 * step], e = d[3 * step];
+        d[0] = a - c, d[step] = b + c, d[2 * step] = c - b, d[3 * step] = b - e;
+      };
+      for_each_span(input.channels, [&](auto span) {
+        Lanes d[16];
+        DYNVO_UNROLL
+        for (int n = 0; n < 16; ++n) d[n] = span.load(from[n]);
+        DYNVO_UNROLL
+        for (int n = 0; n < 4; ++n) mix(d + 4 * n, 1);
+        DYNVO_UNROLL
+        for (int n = 0; n < 4; ++n) mix(d + n, 4);
+        DYNVO_UNROLL
+        for (int n = 0; n < 16; ++n) Words::put(to + n * chunks * kStep, d[n]);
+        to += kStep;
+      });
+    } else {
+      for (int r = -side / 2; r <= side / 2; ++r)
+        for (int c = -side / 2; c <= side / 2; ++c) {
+          const float* from = source(y * stride + r * dilation, x * stride + c * dilation);
+          for_each_span(input.channels, [&](auto span) { Words::put(to, span.load(from)), to += kStep; });
         }
-        Words::pack(from, channels, padded + (margin + x) * words);
+    }
+  }
+
+  // The sums of several tiles stay in registers.
+  template <int kVectors>
+  DYNVO_INLINE void multiply(const float* gathered, const float* weights, int count, Lanes (*products)[kVectors]) const {
+    constexpr int kTiles = kLanes == 16 ? kBlock : kBlock / kVectors;
+    for (int first = 0; first < kBlock; first += kTiles) {
+      Lanes sums[kTiles][kVectors] = {};
+      const float *from = gathered + first * Words::kChunk, *weight = weights;
+      for (const float* end = from + count * kStep; from < end; from += kStep) {
+        DYNVO_UNROLL
+        for (int word = 0; word < Words::kChunk; ++word, weight += lanes) {
+          Lanes w[kVectors];
+          DYNVO_UNROLL
+          for (int v = 0; v < kVectors; ++v) w[v] = load(weight + v * kLanes);
+          DYNVO_UNROLL
+          for (int t = 0; t < kTiles; ++t) {
+            // As an integer, since arithmetic would spoil a pair of bfloat16.
+            const Lanes value = (Lanes)(Indices{} + load<int32_t>(from + t * Words::kChunk + word));
+            DYNVO_UNROLL
+            for (int v = 0; v < kVectors; ++v) sums[t][v] = Words::accumulate(sums[t][v], w[v], value);
+          }
+        }
+      }
+      DYNVO_UNROLL
+      for (int t = 0; t < kTiles; ++t) {
+        DYNVO_UNROLL
+        for (int v = 0; v < kVectors; ++v) products[first + t][v] = sums[t][v];
       }
     }
   }
 
-  // kVectors of the outputs from `channel` on, along one row. The sums of kPixels stay in registers.
-  template <int kVectors> void row(const float* padded, int width, int y, int channel) const {
-    constexpr int kPixels = (kLanes == 16 ? 8 : 4) + (kVectors < 3 ? 2 : 0);
-    const int side = weights.shape(0), words = weights.shape(2), lanes = weights.shape(3);
-    const int columns = output.shape(1), outputs = output.shape(2);
-    const int count = std::min(kVectors * kLanes, outputs - channel);
-    const bool whole = count == kVectors * kLanes;
-    const size_t step = stride * words;
-    const ptrdiff_t extra_channel = plus.is_valid() ? plus.stride(0) : 0, extra_pixel = plus.is_valid() ? plus.stride(2) : 0;
-    const float* extra = plus.is_valid() ? plus.data() + channel * extra_channel + y * plus.stride(1) : nullptr;
-    float* out = &output(y, 0, channel);
-    for (int x = 0; x < columns; x += kPixels) {
-      Lanes sums[kPixels][kVectors];
+  // Four pixels' sums, from the bias to the output. Their chains of steps are independent, and so overlap.
+  template <class Span> DYNVO_INLINE void finish(Lanes* sums, const int* y, const int* x, Span span) const {
+    const auto each = [&](auto step) {
       DYNVO_UNROLL
-      for (int p = 0; p < kPixels; ++p) {
-        DYNVO_UNROLL
-        for (int v = 0; v < kVectors; ++v) sums[p][v] = load(&bias(channel + v * kLanes));
-      }
-      const float* weight = weights.data() + channel;
-      for (int r = 0; r < side; ++r)
-        for (int c = 0; c < side; ++c) {
-          const float* from = padded + (r * dilation * width + c * dilation + x * stride) * words;
-          for (const float* end = from + words; from < end; ++from, weight += lanes) {
-            Lanes w[kVectors];
-            DYNVO_UNROLL
-            for (int v = 0; v < kVectors; ++v) w[v] = load(weight + v * kLanes);
-            DYNVO_UNROLL
-            for (int p = 0; p < kPixels; ++p) {
-              int32_t word;  // as an integer, since arithmetic would spoil a pair of bfloat16
-              std::memcpy(&word, from + p * step, sizeof word);
-              const Lanes value = (Lanes)(Indices{} + word);
-              DYNVO_UNROLL
-              for (int v = 0; v < kVectors; ++v) sums[p][v] = Words::accumulate(sums[p][v], w[v], value);
-            }
+      for (int p = 0; p < 4; ++p) sums[p] = step(sums[p], [&](const Map& map) { return span.load(map.at(y[p], x[p])); });
+    };
+    each([&](Lanes v, auto) { return v + load(bias + span.first); });
+    if (plus.data) each([&](Lanes v, auto read) { return v + read(plus); });
+    if (span.first < activated) {
+      const auto active = span.first + lane_numbers() < activated;
+      if (activation == kRelu) each([&](Lanes v, auto) { return active ? greater(v, Lanes{}) : v; });
+      if (activation == kSigmoid) each([&](Lanes v, auto) { return active ? sigmoid(v) : v; });
+      if (activation == kTanh) each([&](Lanes v, auto) { return active ? hyperbolic_tangent(v) : v; });
+    }
+    if (gate.data && kept.data) each([&](Lanes v, auto read) { return read(kept) + read(gate) * (v - read(kept)); });
+    else if (gate.data) each([&](Lanes v, auto read) { return read(gate) * v; });
+    else if (kept.data) each([&](Lanes v, auto read) { return greater(read(kept) + v, Lanes{}); });
+    DYNVO_UNROLL
+    for (int p = 3; p >= 0; --p) span.store(output + (size_t(y[p]) * width + x[p]) * outputs, sums[p]);
+  }
+
+  template <int kVectors> void make_outputs(const float* gathered, const int* y, const int* x, int channel) const {
+    constexpr int kPoints = kWinograd ? 16 : 1;
+    Lanes products[kPoints][kBlock][kVectors];
+    const int count = taps / kPoints * chunks;
+    for (int n = 0; n < kPoints; ++n)
+      multiply<kVectors>(gathered + n * count * kStep, weights + n * count * Words::kChunk * lanes + channel, count,
+                         products[n]);
+    for (int t = 0; t < kBlock; t += kWinograd ? 1 : 4) {
+      // A pixel outside the map falls on one inside, which is stored after it.
+      const int low = y[t] + (y[t] + dilation < height) * dilation, right = x[t] + (x[t] + dilation < width) * dilation;
+      const int rows[4] = {y[t], y[t], low, low}, places[4] = {x[t], right, x[t], right};
+      for (int v = 0; v < kVectors; ++v) {
+        Lanes sums[4];
+        if constexpr (kWinograd) {
+          Lanes half[2][4];
+          DYNVO_UNROLL
+          for (int c = 0; c < 4; ++c) {
+            const Lanes b = products[4 + c][t][v], e = products[8 + c][t][v];
+            half[0][c] = products[c][t][v] + b + e, half[1][c] = b - e - products[12 + c][t][v];
           }
+          for (int r : {0, 1})
+            sums[2 * r] = half[r][0] + half[r][1] + half[r][2], sums[2 * r + 1] = half[r][1] - half[r][2] - half[r][3];
+        } else {
+          for (int p = 0; p < 4; ++p) sums[p] = products[0][t + p][v];
         }
-      Lanes done[kPixels][kVectors];  // a copy, so that `sums` is never indexed at run time
-      DYNVO_UNROLL
-      for (int p = 0; p < kPixels; ++p) {
-        DYNVO_UNROLL
-        for (int v = 0; v < kVectors; ++v) done[p][v] = sums[p][v];
-      }
-      const int pixels = std::min(kPixels, columns - x);
-      if (extra) {
-        for (int p = 0; p < pixels; ++p) {
-          const float* from = extra + (x + p) * extra_pixel;
-          if (whole && extra_channel == 1)
-            for (int v = 0; v < kVectors; ++v) done[p][v] += load(from + v * kLanes);
-          else
-            for (int c = 0; c < count; ++c) done[p][c / kLanes][c % kLanes] += from[c * extra_channel];
-        }
-      }
-      activate<kPixels * kVectors>(done[0], activation);
-      for (int p = 0; p < pixels; ++p) {
-        if (whole) std::memcpy(out + (x + p) * outputs, done[p], sizeof done[p]);
-        else std::memcpy(out + (x + p) * outputs, done[p], count * sizeof(float));
+        at_span(channel + v * kLanes, outputs,
+                [&](auto span) { finish(sums, kWinograd ? rows : y + t, kWinograd ? places : x + t, span); });
       }
     }
   }
 
   void run(int threads) const {
-    const int side = weights.shape(0), lanes = weights.shape(3), rows = output.shape(0), reach = dilation * (side - 1);
-    require(stride > 0 && dilation > 0 && side % 2 && weights.shape(1) == size_t(side) && bias.shape(0) == size_t(lanes) &&
-                weights.shape(2) == (input.shape(0) + Words::kPerWord - 1) / Words::kPerWord &&
-                size_t(lanes) == (output.shape(2) + kLanes - 1) / kLanes * kLanes,
-            "the weights do not fit the channels");
-    for (int axis : {0, 1})
-      require(output.shape(axis) == (input.shape(axis + 1) + stride - 1) / stride &&
-                  (!plus.is_valid() || plus.shape(axis + 1) == output.shape(axis)),
-              "the maps' sizes differ");
-    require(!plus.is_valid() || plus.shape(0) == output.shape(2), "the sum does not fit the channels");
-    const int width = input.shape(2) + reach + 10 * stride;  // with room for a last, partial run of pixels
-    // Each thread pads its own band, so none waits for another.
-#pragma omp parallel for schedule(static, 1) num_threads(threads)
-    for (int band = 0; band < threads; ++band) {
-      const int top = rows * band / threads, bottom = rows * (band + 1) / threads;
-      if (top == bottom) continue;
-      const int count = (bottom - top - 1) * stride + reach + 1;
-      const size_t line = width * weights.shape(2);
-      thread_local std::vector<float> padded;
-      padded.resize(std::max(padded.size(), count * line));
-      pad(top * stride, count, width, padded.data());
-      for (int channel = 0, vectors; channel < lanes; channel += vectors * kLanes) {
-        const int left = (lanes - channel) / kLanes;
-        vectors = left == 4 ? 2 : std::min(left, 3);
-        const auto work = vectors == 3 ? &Convolution::row<3> : vectors == 2 ? &Convolution::row<2> : &Convolution::row<1>;
-        for (int y = top; y < bottom; ++y) (this->*work)(&padded[(y - top) * stride * line], width, y, channel);
+#pragma omp parallel num_threads(threads)
+    {
+      float* gathered = scratch<float>(taps * chunks * kStep);
+#pragma omp for nowait
+      for (int first = 0; first < tiles; first += kBlock) {
+        int y[kBlock], x[kBlock], row = first / columns, column = first % columns;
+        for (int t = 0; t < kBlock; ++t) {  // the last block repeats the last tile
+          y[t] = start_of(row), x[t] = start_of(column);
+          gather_tile(y[t], x[t], gathered + t * Words::kChunk);
+          if (first + t + 1 < tiles && ++column == columns) ++row, column = 0;
+        }
+        for (int channel = 0, vectors; channel < lanes; channel += vectors * kLanes) {
+          const int left = (lanes - channel) / kLanes;
+          vectors = left == 4 ? 2 : std::min(left, 3);
+          if (vectors == 3) make_outputs<3>(gathered, y, x, channel);
+          else if (vectors == 2) make_outputs<2>(gathered, y, x, channel);
+          else make_outputs<1>(gathered, y, x, channel);
+        }
       }
     }
   }
 };
 
-inline void forward(Planes input, In<-1, -1, -1, -1> weights, In<-1> bias, bool halves, Planes plus, int stride,
-                    int dilation, int activation, Out<-1, -1, -1> output, int threads) {
+template <class Words> void run(const Layer& layer, int threads) {
+  require(layer.stride > 0 && layer.dilation > 0, "the stride and the dilation must be positive");
+  if (layer.weights.shape(0) == 16) Convolution<Words, true>(layer).run(threads);
+  else Convolution<Words, false>(layer).run(threads);
+}
+
+inline void forward(Map::Given input, In<-1, -1, -1> weights, In<-1> bias, bool halves, int stride, int dilation,
+                    Map::Given plus, int activation, int activated, Map::Given gate, Map::Given kept,
+                    Out<1, -1, -1, -1> output, int threads) {
+  const Layer layer{input, weights, bias, stride, dilation, plus, activation, activated, gate, kept, output};
 #if defined(__AVX512F__)
-  if (halves) return Convolution<Halves>{input, weights, bias, plus, stride, dilation, activation, output}.run(threads);
+  if (halves) return run<Halves>(layer, threads);
 #endif
   require(!halves, "bfloat16 needs AVX-512");
-  Convolution<Floats>{input, weights, bias, plus, stride, dilation, activation, output}.run(threads);
+  run<Singles>(layer, threads);
 }
 
 }  // namespace dynvo::convolve

@@ -6,6 +6,7 @@
 namespace dynvo::dense_se3 {
 
 constexpr int kTileWidth = 4, kTileHeight = kLanes / kTileWidth, kMostChannels = 64;
+constexpr int kRun = 20;  // neighbours go through each stage together, since one alone is a long chain of steps
 
 struct Inputs {
   In<-1, -1, -1, 7> field;
@@ -75,22 +76,30 @@ template <class Work> void for_each_tile(const Inputs& in, int threads, Work wor
         work(Tile(batch, top, left, height, width), intrinsics_of(in.intrinsics.data(), batch));
 }
 
-// Calls visit(cell, affinity) for every cell in reach of the tile; lanes out of reach get affinity 0.
+// Calls visit(first cell, count, affinities) for runs of the cells in reach of the tile; lanes out of reach get 0.
 template <class Visit>
 DYNVO_INLINE void for_each_neighbour(const Inputs& in, const Tile& tile, const Lanes* embedding, Visit visit) {
   const int channels = in.embedding.shape(3), radius = in.radius;
   const int bottom = std::min(tile.height, tile.top + kTileHeight + radius);
   const int right = std::min(tile.width, tile.left + kTileWidth + radius);
   for (int y = std::max(0, tile.top - radius); y < bottom; ++y)
-    for (int x = std::max(0, tile.left - radius); x < right; ++x) {
-      const Cell cell{(size_t(tile.batch) * tile.height + y) * tile.width + x};
-      Lanes distance{};
-      for (int c = 0; c < channels; ++c) {
-        const Lanes difference = embedding[c] - cell(in.embedding.data(), channels, c);
-        distance += difference * difference;
+    for (int x = std::max(0, tile.left - radius); x < right; x += kRun) {
+      const size_t first = (size_t(tile.batch) * tile.height + y) * tile.width + x;
+      const int count = std::min(kRun, right - x);
+      Lanes affinities[kRun];
+      for (int n = 0; n < count; n += 4) {
+        Lanes distances[4] = {};
+        const float* theirs[4];
+        for (int m = 0; m < 4; ++m) theirs[m] = in.embedding.data() + (first + std::min(n + m, count - 1)) * channels;
+        for (int c = 0; c < channels; ++c)
+          for (int m = 0; m < 4; ++m) distances[m] += (embedding[c] - theirs[m][c]) * (embedding[c] - theirs[m][c]);
+        DYNVO_UNROLL
+        for (int m = 0; m < 4; ++m) {
+          const Indices apart = greater(magnitude(tile.row - y), magnitude(tile.column - (x + n + m)));
+          affinities[n + m] = apart <= radius ? affinity(distances[m]) : Lanes{};
+        }
       }
-      const Indices apart = greater(magnitude(tile.row - y), magnitude(tile.column - x));
-      visit(cell, apart <= radius ? affinity(distance) : Lanes{});
+      visit(first, count, affinities);
     }
 }
 
@@ -103,9 +112,16 @@ inline void forward(const Inputs& in, Out<-1, -1, -1, 6> step, Out<-1, -1, -1, 2
     read_all(tile, in.embedding.data(), in.embedding.shape(3), embedding);
     const Motion<Lanes> motion = read_motion(tile, in);
     Normal<Lanes> normal;
-    for_each_neighbour(in, tile, embedding, [&](const Cell& cell, Lanes a) {
-      const Neighbour<Lanes> j = read_neighbour(cell, in);
-      Pair<Lanes>(motion(j.point), j.target, a, k, in.exact).add_to(normal, j.confidence);
+    for_each_neighbour(in, tile, embedding, [&](size_t first, int count, const Lanes* a) {
+      alignas(Lanes) char room[kRun * sizeof(Pair<Lanes>)];
+      Pair<Lanes>* pairs = reinterpret_cast<Pair<Lanes>*>(room);
+      for (int n = 0; n < count; ++n) {
+        const Neighbour<Lanes> j = read_neighbour(Cell{first + n}, in);
+        new (pairs + n) Pair<Lanes>(motion(j.point), j.target, a[n], k, in.exact);
+      }
+      Normal<Lanes> sums = normal;  // a copy can stay in registers
+      for (int n = 0; n < count; ++n) pairs[n].add_to(sums, read_neighbour(Cell{first + n}, in).confidence);
+      normal = sums;
     });
     damp(normal);
     normal.solve(x);
@@ -142,11 +158,13 @@ inline void backward(const Inputs& in, In<-1, -1, -1, 6> step, In<-1, -1, -1, 21
     read_all(tile, in.embedding.data(), channels, embedding);
     const Neighbour<Lanes> me = read_neighbour(tile, in);
     const Solved<Lanes> my = read_solved(tile);
-    for_each_neighbour(in, tile, embedding, [&](const Cell& cell, Lanes a) {
-      const Lanes scale =
-          exchange(me, my, read_neighbour(cell, in), read_solved(cell), a, k, in.exact, target, confidence);
-      for (int c = 0; c < channels; ++c)
-        pull[c] += scale * (embedding[c] - cell(in.embedding.data(), channels, c));
+    for_each_neighbour(in, tile, embedding, [&](size_t first, int count, const Lanes* a) {
+      for (int n = 0; n < count; ++n) {
+        const Cell cell{first + n};
+        const Lanes scale =
+            exchange(me, my, read_neighbour(cell, in), read_solved(cell), a[n], k, in.exact, target, confidence);
+        for (int c = 0; c < channels; ++c) pull[c] += scale * (embedding[c] - cell(in.embedding.data(), channels, c));
+      }
     });
     tile.write(by_target.data(), 3, target);
     tile.write(by_confidence.data(), 3, confidence);

@@ -5,7 +5,7 @@
 
 namespace dynvo::lookup {
 
-using Row = float __attribute__((vector_size(32)));
+using Row = Floats<kMargin>;
 using Level = In<-1, -1, -1, -1>;
 
 inline Window window(const Level& level, int number, int batch, const float* at) {
@@ -13,7 +13,7 @@ inline Window window(const Level& level, int number, int batch, const float* at)
 }
 
 template <class Samples>
-void check(In<-1, -1, -1> features, const std::vector<Level>& levels, In<-1, -1, 2> at, const Samples& samples) {
+void check(In<-1, -1, -1> features, const std::vector<Level>& levels, In<-1, -1, 3> at, const Samples& samples) {
   require_alike(2, features, at, samples);
   require(samples.shape(2) == levels.size() * kWindow, "the samples do not fit the levels");
   for (const Level& level : levels)
@@ -22,33 +22,69 @@ void check(In<-1, -1, -1> features, const std::vector<Level>& levels, In<-1, -1,
             "a level does not fit the features");
 }
 
-// features: batch × cells × channels; at: (x, y) in level 0's cells.
-inline void forward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -1, 2> at,
+inline void make_level(In<1, -1, -1, -1> features, int number, Out<1, -1, -1, -1> level, int threads) {
+  const int side = 1 << number, channels = features.shape(3), width = level.shape(3), height = level.shape(1);
+  const int rows = features.shape(1) / side, columns = features.shape(2) / side;
+  require(level.shape(2) == size_t(channels) && (!rows || !columns || (height - rows == 2 * kMargin && width - columns == 2 * kMargin)),
+          "the level does not fit the features");
+#pragma omp parallel for num_threads(threads)
+  for (int y = -kMargin; y < height - kMargin; ++y) {
+    float* row = &level(0, y + kMargin, 0, 0);
+    std::fill_n(row, channels * width, 0.f);
+    for (int x = 0; x < (y >= 0 && y < rows ? columns : 0); ++x)
+      for_each_span(channels, [&](auto span) {
+        Lanes total{};
+        for (int r = 0; r < side; ++r)
+          for (int c = 0; c < side; ++c) total += span.load(&features(0, y * side + r, x * side + c, 0));
+        total *= 1.f / (side * side);
+        for (int l = 0; l < span.count; ++l) row[(span.first + l) * width + kMargin + x] = total[l];
+      });
+  }
+}
+
+inline void transpose(Row* rows) {
+  for (int round = 0; round < 3; ++round) {
+    Row mixed[kMargin];
+    DYNVO_UNROLL
+    for (int n = 0; n < 4; ++n) {
+      mixed[2 * n] = __builtin_shufflevector(rows[n], rows[n + 4], 0, 8, 1, 9, 2, 10, 3, 11);
+      mixed[2 * n + 1] = __builtin_shufflevector(rows[n], rows[n + 4], 4, 12, 5, 13, 6, 14, 7, 15);
+    }
+    DYNVO_UNROLL
+    for (int n = 0; n < kMargin; ++n) rows[n] = mixed[n];
+  }
+}
+
+// features: batch × cells × channels; at: (x, y, unused) in level 0's cells.
+inline void forward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -1, 3> at,
                     Out<-1, -1, -1> samples, int threads) {
   check(features, levels, at, samples);
   const int cells = features.shape(1), channels = features.shape(2), count = levels.size();
-#pragma omp parallel for num_threads(threads)
-  for (size_t i = 0; i < features.shape(0) * cells; ++i)
-    for (int number = 0; number < count; ++number) {
-      const Window w = window(levels[number], number, i / cells, at.data() + 2 * i);
+#pragma omp parallel num_threads(threads)
+  for (int number = 0; number < count; ++number)  // outermost, so that neighbours' windows share the first cache
+#pragma omp for nowait
+    for (size_t i = 0; i < features.shape(0) * cells; ++i) {
+      const Window w = window(levels[number], number, i / cells, at.data() + 3 * i);
       const float *mine = features.data() + i * channels, *theirs = levels[number].data() + w.start;
       Row dots[kMargin] = {};
       for (int c = 0; c < channels; ++c, theirs += w.channel) {
         DYNVO_UNROLL
         for (int y = 0; y < kMargin; ++y) dots[y] += mine[c] * load<Row>(theirs + y * w.row);
       }
-      const auto next = [](Row row) { return __builtin_shufflevector(row, row, 1, 2, 3, 4, 5, 6, 7, 7); };
+      DYNVO_UNROLL
+      for (int y = 0; y < kSide; ++y) dots[y] += w.y * (dots[y + 1] - dots[y]);
+      transpose(dots);
       float* out = samples.data() + (i * count + number) * kWindow;
       DYNVO_UNROLL
-      for (int y = 0; y < kSide; ++y) {
-        const Row row = bilinear(dots[y], next(dots[y]), dots[y + 1], next(dots[y + 1]), w.x, w.y);
-        for (int x = 0; x < kSide; ++x) out[kSide * x + y] = row[x];
+      for (int x = 0; x < kSide; ++x) {
+        const Row column = dots[x] + w.x * (dots[x + 1] - dots[x]);
+        std::memcpy(out + kSide * x, &column, (kSide + (x + 1 < kSide)) * sizeof(float));  // the next covers the eighth
       }
     }
 }
 
 // Adds to by_features and by_levels. Threads take whole images, since windows overlap.
-inline void backward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -1, 2> at,
+inline void backward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -1, 3> at,
                      In<-1, -1, -1> by_samples, Out<-1, -1, -1> by_features,
                      std::vector<Out<-1, -1, -1, -1>> by_levels, int threads) {
   check(features, levels, at, by_samples);
@@ -59,7 +95,7 @@ inline void backward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, 
   for (size_t batch = 0; batch < features.shape(0); ++batch)
     for (size_t i = batch * cells; i < (batch + 1) * cells; ++i)
       for (int number = 0; number < count; ++number) {
-        const Window w = window(levels[number], number, batch, at.data() + 2 * i);
+        const Window w = window(levels[number], number, batch, at.data() + 3 * i);
         const float* given = by_samples.data() + (i * count + number) * kWindow;
         Row by_dots[kMargin] = {};
         for (int y = 0; y < kSide; ++y) {

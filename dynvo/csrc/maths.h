@@ -17,6 +17,8 @@
 namespace dynvo {
 
 DYNVO_INLINE float exponential(float x) { return expf(x); }
+DYNVO_INLINE float natural_log(float x) { return logf(x); }
+DYNVO_INLINE float root(float x) { return sqrtf(x); }
 DYNVO_INLINE int truncate(float x) { return int(x); }
 DYNVO_INLINE float to_lanes(int i) { return float(i); }
 
@@ -30,6 +32,7 @@ template <class F> DYNVO_INLINE F clamp(F x, float low, float high) {
 }
 
 template <class F> struct Point { F x, y, z; };
+template <class F> DYNVO_INLINE F square_length(const Point<F>& p) { return p.x * p.x + p.y * p.y + p.z * p.z; }
 struct Intrinsics { float fx, fy, cx, cy; };
 constexpr float kLeastDepth = 1e-3f;  // of a projected point
 
@@ -38,7 +41,7 @@ DYNVO_INLINE Intrinsics intrinsics_of(const float* all, int batch) {
 }
 
 template <class F> DYNVO_INLINE Point<F> point_at(F u, F v, F depth, const Intrinsics& k) {
-  return {(u - k.cx) / k.fx * depth, (v - k.cy) / k.fy * depth, depth};
+  return {(u - k.cx) * (1 / k.fx) * depth, (v - k.cy) * (1 / k.fy) * depth, depth};
 }
 
 template <class F> struct Motion {
@@ -276,13 +279,13 @@ template <class F> struct Square {
 // Where (u, v) falls among an image's pixels. I is int, or the vector of them that matches F.
 template <class F, class I> struct Place {
   int width;
-  I index;         // of the square's top left pixel
-  F x, y, inside;  // inside: 1 where the position is in the image, else 0
+  I left, top, index;  // of the square's top left pixel
+  F x, y, inside;      // inside: 1 where the position is in the image, else 0
 
   DYNVO_INLINE Place(F u, F v, int height, int width) : width(width) {
     x = clamp(u, 0, width - 1), y = clamp(v, 0, height - 1);
     inside = magnitude(x - u) + magnitude(y - v) == 0 ? splat<F>(1) : F{};
-    const I left = truncate(clamp(x, 0, width - 2)), top = truncate(clamp(y, 0, height - 2));
+    left = truncate(clamp(x, 0, width - 2)), top = truncate(clamp(y, 0, height - 2));
     x -= to_lanes(left), y -= to_lanes(top), index = top * width + left;
   }
 
@@ -351,11 +354,11 @@ DYNVO_INLINE void add_pixel(const Pixel<F>& p, float centre, const Motion<float>
   sums[kDepthWeight] += weight, sums[kDepthError] += weight * error;
 }
 
-DYNVO_INLINE float level(float variance) { return 0.25f * logf(1 + variance / kFloor); }
+template <class F> DYNVO_INLINE F level(F variance) { return 0.25f * natural_log(1 + variance / kFloor); }
 
-DYNVO_INLINE void write_cues(const float* sums, float* cues) {
-  const float share = 1 / (sums[kSeen] + 1e-3f);
-  float s[6];  // covariances
+template <class F> DYNVO_INLINE void write_cues(const F* sums, F* cues) {
+  const F share = 1 / (sums[kSeen] + 1e-3f);
+  F s[6];  // covariances
   DYNVO_UNROLL
   for (int r = 0; r < 3; ++r) {
     DYNVO_UNROLL
@@ -364,13 +367,13 @@ DYNVO_INLINE void write_cues(const float* sums, float* cues) {
       s[m] = sums[kMoment + m] * share - (sums[kMean + r] * share) * (sums[kMean + c] * share);
     }
   }
-  const float damping = kFloor + 0.02f * (s[0] + s[2]), xx = s[0] + damping, yy = s[2] + damping, xy = s[1];
-  const float determinant = xx * yy - xy * xy;
-  const float du = (yy * s[3] - xy * s[4]) / determinant, dv = (xx * s[4] - xy * s[3]) / determinant;
+  const F damping = kFloor + 0.02f * (s[0] + s[2]), xx = s[0] + damping, yy = s[2] + damping, xy = s[1];
+  const F determinant = xx * yy - xy * xy;
+  const F du = (yy * s[3] - xy * s[4]) / determinant, dv = (xx * s[4] - xy * s[3]) / determinant;
   cues[0] = clamp(du, -3, 3), cues[1] = clamp(dv, -3, 3);
   cues[2] = sums[kDepthError] / (sums[kDepthWeight] + 1e-3f);
-  cues[3] = level(xx), cues[4] = level(yy), cues[5] = xy / sqrtf(xx * yy);
-  cues[6] = level(s[5]), cues[7] = level(greater(s[5] - du * s[3] - dv * s[4], 0.f));
+  cues[3] = level(xx), cues[4] = level(yy), cues[5] = xy / root(xx * yy);
+  cues[6] = level(s[5]), cues[7] = level(greater(s[5] - du * s[3] - dv * s[4], F{}));
   cues[8] = sums[kSeen] / sums[kAll], cues[9] = sums[kDepthWeight] / sums[kAll];
 }
 

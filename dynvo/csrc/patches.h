@@ -5,62 +5,78 @@
 
 namespace dynvo::patches {
 
-// Lanes from an 8×8 block of an image.
-inline Lanes block(const float* from, int width, int first) {
-  from += first / kCell * width + first % kCell;
-#if defined(__AVX512F__)
-  using Row = float __attribute__((vector_size(4 * kCell)));
-  return __builtin_shufflevector(load<Row>(from), load<Row>(from + width), 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13,
-                                 14, 15);
-#else
-  return load(from);
-#endif
-}
+// Two frames of one size. Inverse depths are negative where they are guesses.
+struct Comparison {
+  Image own, other;
+  Intrinsics k;
 
-// grey1 has a border of one pixel. Inverse depths are negative where they are guesses.
+  // Each lane gets one cell's cues. `motion(cell)` gives its Motion<float>.
+  template <class Span, class Motions> void write(Span cells, Motions motion, Lanes* cues) const {
+    Lanes sums[kSums][kLanes], totals[kSums];
+    for (int l = 0; l < kLanes; ++l)
+      if (l < cells.count) sum_cell(cells.first + l, motion(cells.first + l), &sums[0][l]);
+      else for (auto& of_cells : sums) of_cells[l] = of_cells[0];
+    for (int s = 0; s < kSums; ++s) totals[s] = sum_each(sums[s]);
+    write_cues(totals, cues);
+  }
+
+ private:
+  void sum_cell(int cell, const Motion<float>& motion, Lanes* to) const {
+    const int width = own.width, top = cell / (width / kCell) * kCell, left = cell % (width / kCell) * kCell;
+    const float *inverse = own.inverse + top * width + left, *grey = own.grey + top * width + left;
+    int down = width;
+    float bordered[kCell + 2][kCell + 2];
+    if (!top || !left || top + kCell == own.height || left + kCell == width) {
+      for (int y = -1; y <= kCell; ++y) {
+        const float* row = own.grey + std::clamp(top + y, 0, own.height - 1) * width + left;
+        std::copy_n(row, kCell, bordered[y + 1] + 1);
+        bordered[y + 1][0] = row[-(left > 0)], bordered[y + 1][kCell + 1] = row[kCell - (left + kCell == width)];
+      }
+      grey = &bordered[1][1], down = kCell + 2;
+    }
+    // A cell's rows lie far apart, which defeats the CPU's own prefetching. This fetches the next row of cells.
+    const int ahead = std::min((top + kCell) * width + left * kCell, own.height * width - kCell * kCell);
+    for (const float* image : {own.grey, own.inverse, other.grey, other.inverse})
+      for (int n = 0; n < kCell * kCell; n += 16) __builtin_prefetch(image + ahead + n, 0, 2);
+    const float centre = magnitude(inverse[kCentre * width + kCentre]);
+    Lanes sums[kSums] = {};
+    for (int y = 0; y < kCell; y += 2)
+      for (int x = 0; x < kCell; x += kPatchWidth) {
+        const auto at = [&](int across, int below) { return two_rows(grey + (y + below) * down + x + across, down); };
+        const Pixel<Lanes> pixel{to_lanes(left + x + lane_numbers() % kPatchWidth),
+                                 to_lanes(top + y + lane_numbers() / kPatchWidth),
+                                 two_rows(inverse + y * width + x, width),
+                                 at(0, 0),
+                                 0.5f * (at(1, 0) - at(-1, 0)),
+                                 0.5f * (at(0, 1) - at(0, -1))};
+        add_pixel<PatchSampler>(pixel, centre, motion, k, other, sums);
+      }
+    DYNVO_UNROLL
+    for (int s = 0; s < kSums; ++s) to[s * kLanes] = sums[s];
+  }
+};
+
 inline void compare(In<-1, -1, -1, 7> field, In<-1, -1, -1> grey1, In<-1, -1, -1> inverse1, In<-1, -1, -1> grey2,
                     In<-1, -1, -1> inverse2, In<-1, 4> intrinsics, Out<-1, -1, -1, kCues> cues, int threads) {
-  const int batches = field.shape(0), rows = field.shape(1), columns = field.shape(2);
-  const size_t height = rows * kCell, width = columns * kCell, wider = width + 2;
+  const int batches = field.shape(0), cells = field.shape(1) * field.shape(2);
+  const int height = inverse1.shape(1), width = inverse1.shape(2);
   require_alike(3, field, cues);
-  require_alike(3, inverse1, grey2, inverse2);
-  require_alike(1, field, grey1, inverse1, intrinsics);
-  require(inverse1.shape(1) == height && inverse1.shape(2) == width && grey1.shape(1) == height + 2 &&
-              grey1.shape(2) == wider,
+  require_alike(3, grey1, inverse1, grey2, inverse2);
+  require_alike(1, field, inverse1, intrinsics);
+  require(field.shape(1) * kCell == size_t(height) && field.shape(2) * kCell == size_t(width),
           "the images do not fit the field");
 #pragma omp parallel for collapse(2) num_threads(threads)
-  for (int batch = 0; batch < batches; ++batch)
-    for (int row = 0; row < rows; ++row)
-      for (int column = 0; column < columns; ++column) {
-        const size_t cell = (size_t(batch) * rows + row) * columns + column, image = batch * height * width;
-        const Intrinsics k = intrinsics_of(intrinsics.data(), batch);
-        const float* grey = grey1.data() + (batch * (height + 2) + row * kCell + 1) * wider + column * kCell + 1;
-        const float* inverse = inverse1.data() + image + (row * width + column) * kCell;
-        const Image other{grey2.data() + image, inverse2.data() + image, int(height), int(width)};
-        if (column % 2 == 0)  // a cell's rows lie far apart, which defeats the CPU's own prefetching
-          for (int y = 0; y < kCell; ++y) {
-            const size_t ahead = std::min((row * kCell + y) * width + column * kCell + 48, height * width - 1);
-            __builtin_prefetch(grey + y * wider + 48), __builtin_prefetch(inverse + y * width + 48);
-            __builtin_prefetch(other.grey + ahead), __builtin_prefetch(other.inverse + ahead);
-          }
-        const float centre = magnitude(inverse[kCentre * width + kCentre]);
-        const auto motion = Motion<float>::from_pose(field.data() + 7 * cell);
-        Lanes sums[kSums] = {};
-        for (int first = 0; first < kCell * kCell; first += kLanes) {
-          const Indices n = first + lane_numbers();
-          const Pixel<Lanes> pixel{to_lanes(column * kCell + n % kCell),
-                                   to_lanes(row * kCell + n / kCell),
-                                   block(inverse, width, first),
-                                   block(grey, wider, first),
-                                   0.5f * (block(grey + 1, wider, first) - block(grey - 1, wider, first)),
-                                   0.5f * (block(grey + wider, wider, first) - block(grey - wider, wider, first))};
-          add_pixel<Sampler>(pixel, centre, motion, k, other, sums);
-        }
-        float totals[kSums];
-        DYNVO_UNROLL
-        for (int s = 0; s < kSums; ++s) totals[s] = sum(sums[s]);
-        write_cues(totals, cues.data() + cell * kCues);
-      }
+  for (int b = 0; b < batches; ++b)
+    for (int first = 0; first < cells; first += kLanes) {
+      const Comparison frames{{&grey1(b, 0, 0), &inverse1(b, 0, 0), height, width},
+                              {&grey2(b, 0, 0), &inverse2(b, 0, 0), height, width},
+                              intrinsics_of(intrinsics.data(), b)};
+      const Span<false> span{first, std::min(kLanes, cells - first)};
+      Lanes found[kCues];
+      frames.write(span, [&](int cell) { return Motion<float>::from_pose(&field(b, 0, 0, 0) + 7 * cell); }, found);
+      for (int l = 0; l < span.count; ++l)
+        for (int c = 0; c < kCues; ++c) (&cues(b, 0, 0, 0))[(first + l) * kCues + c] = found[c][l];
+    }
 }
 
 }  // namespace dynvo::patches

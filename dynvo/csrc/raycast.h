@@ -16,8 +16,6 @@ struct Shape {
 constexpr int kShapeSize = sizeof(Shape) / sizeof(float);
 constexpr float kFar = 1e9f;
 
-inline float root(float x) { return sqrtf(x); }
-using dynvo::root;
 
 template <class F> DYNVO_INLINE F direction(const Shape& s, int axis, F x, F y) {
   const float* m = s.from_camera.m[axis];

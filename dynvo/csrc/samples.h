@@ -1,22 +1,22 @@
-// The pixels of a frame that are aligned against other frames. See frame.py and selection.py.
+// The pixels of a frame that are aligned against other frames. See selection.py.
 #pragma once
 
-#include <array>
-
-#include "sampling.h"
+#include "view.h"
 
 namespace dynvo::samples {
 
 constexpr int kBlock = 4;
-using Numbers = Array<const int64_t, -1>;
+// A sample is a row: x, y, z, its weight, and its brightness at each level of the pyramid.
+constexpr int kWeight = 3, kBrightness = 4, kWidth = kBrightness + kLevels;
+using Rows = In<-1, kWidth>;
+using NewRows = Out<-1, kWidth>;
 
 // For each block: its most textured pixel that has depth and lies at no depth edge, counted row by row,
-// and that texture, or 0 if there is none. `inverse` has 0 in holes.
-inline void candidates(In<-1, -1> contrast, In<-1, -1> inverse, float noise, Array<int64_t, -1, -1> pixels,
-                       Out<-1, -1> textures, int threads) {
-  require_alike(2, contrast, inverse);
+// and that texture, or 0 if there is none.
+inline void candidates(const View& view, Array<int32_t, -1, -1> pixels, Out<-1, -1> textures, int threads) {
   require_alike(2, pixels, textures);
-  const int height = inverse.shape(0), width = inverse.shape(1);
+  const int height = view.height, width = view.width;
+  const float *contrast = view.contrasts[0].data(), *inverse = view.inverse.data(), noise = view.noise;
   require(pixels.shape(0) * kBlock == size_t(height) && pixels.shape(1) * kBlock == size_t(width) && width > kLanes + 2,
           "the image is not whole blocks");
 #pragma omp parallel for num_threads(threads)
@@ -30,7 +30,7 @@ inline void candidates(In<-1, -1> contrast, In<-1, -1> inverse, float noise, Arr
         DYNVO_UNROLL
         for (int n = 0; n < 9; ++n) {
           const int r = n / 3 - 1, c = n % 3 - 1, at = (y + r) * width + x + c;
-          const Lanes value = load(contrast.data() + at), d = load(inverse.data() + at);
+          const Lanes value = load(contrast + at), d = load(inverse + at);
           across += float(c * (r ? 1 : 2)) * value, down += float(r * (c ? 1 : 2)) * value;  // Sobel
           least = lesser(least, d), most = greater(most, d);
         }
@@ -49,29 +49,62 @@ inline void candidates(In<-1, -1> contrast, In<-1, -1> inverse, float noise, Arr
   }
 }
 
-// A row for each pixel: x, y, z, its weight, and its brightness in each image of the pyramid.
-inline void take(Numbers pixels, In<-1> weights, In<-1, -1> inverse, std::vector<In<-1, -1>> images,
-                 std::array<float, 4> k, Out<-1, -1> rows) {
-  require_alike(1, pixels, weights, rows);
-  require(rows.shape(1) == 4 + images.size(), "the rows do not fit the pyramid");
-  const int count = pixels.shape(0), width = inverse.shape(1);
-  for (int first = 0; first < count; first += kLanes) {
-    const int lanes = std::min(kLanes, count - first);
-    Lanes u{}, v{};
-    for (int l = 0; l < lanes; ++l) {
-      require(uint64_t(pixels(first + l)) < inverse.size(), "a pixel is outside the image");
-      const int pixel = pixels(first + l);
-      const float z = 1 / inverse.data()[pixel];
-      float* row = &rows(first + l, 0);
-      u[l] = pixel % width, v[l] = pixel / width;
-      row[0] = (u[l] - k[2]) / k[0] * z, row[1] = (v[l] - k[3]) / k[1] * z, row[2] = z, row[3] = weights(first + l);
-    }
-    for (size_t level = 0; level < images.size(); ++level) {
-      const In<-1, -1>& image = images[level];
-      const float scale = float(image.shape(1)) / width;
-      const Lanes value =
-          Sampler((u + 0.5f) * scale - 0.5f, (v + 0.5f) * scale - 0.5f, image.shape(0), image.shape(1))(image.data());
-      for (int l = 0; l < lanes; ++l) rows(first + l, 4 + level) = value[l];
+// Fills all but the weights. The pixels have depth.
+inline void take(const View& view, const int32_t* pixels, int count, float* rows) {
+  for_each_span(count, [&](auto span) {
+    const Indices pixel = span.load(pixels), y = truncate((to_lanes(pixel) + 0.5f) / float(view.width));
+    const Indices over = pixel - y * view.width, row = y + (over < 0) - (over >= view.width);  // past float32's integers
+    const Lanes u = to_lanes(pixel - row * view.width), v = to_lanes(row);
+    const Point<Lanes> point = point_at(u, v, 1 / gather(view.inverse.data(), pixel), view.k);
+    Lanes columns[kWidth] = {point.x, point.y, point.z, {}, gather(view.contrasts[0].data(), pixel)};
+    for (int level = 1; level < kLevels; ++level)
+      columns[kBrightness + level] = sampler_in(view.contrasts[level], view.width, u, v)(view.contrasts[level].data());
+    for (int l = 0; l < span.count; ++l)
+      for (int c = 0; c < kWidth; ++c)
+        if (c != kWeight) rows[(span.first + l) * kWidth + c] = columns[c][l];
+  });
+}
+
+// The candidates of most merit whose cells are believed, as many as `rows` holds at most. Returns how many.
+inline int select(const View& view, Array<const int32_t, -1, -1> candidates, In<-1, -1> merits, In<-1> belief, NewRows rows) {
+  require_alike(2, candidates, merits);
+  view.require_cells(0, belief);
+  const int count = candidates.size(), most = rows.shape(0);
+  float *weights = scratch<float>(2 * count), *merit = weights + count;
+  const Indices last = Indices{} + int(view.owners.size() - 1);
+  for_each_span(count, [&](auto span) {
+    const Indices pixel = lesser(greater(span.load(candidates.data()), Indices{}), last);
+    const Lanes weight = gather(belief.data(), gather(view.owners.data(), pixel));
+    span.store(weights, weight), span.store(merit, (weight > 0.1f) & (pixel == span.load(candidates.data())) ? span.load(merits.data()) : Lanes{});
+  });
+  // Positive floats are in the order of their bits, so this finds the largest that more than `most` reach.
+  int32_t least = 0;
+  for (int32_t bit = 1 << 30; bit; bit >>= 1) {
+    Indices reached{};
+    for_each_span(count, [&](auto span) { reached -= (Indices)span.load(merit) >= (least | bit); });
+    if (sum(to_lanes(reached)) > most) least |= bit;
+  }
+  int32_t* pixels = scratch<int32_t>(count + 1);
+  int kept = 0;
+  for (int i = 0; i < count && kept < most; ++i) {
+    pixels[kept] = candidates.data()[i], rows(kept, kWeight) = weights[i];
+    kept += load<int32_t>(merit + i) > least;
+  }
+  take(view, pixels, kept, rows.data());
+  return kept;
+}
+
+// Several sets of samples as one, each after its motion.
+inline void place(std::vector<Rows> sets, rigid::GivenMatrices motions, NewRows placed) {
+  require(sets.size() == motions.shape(0), "each set takes a motion");
+  float* to = placed.data();
+  for (size_t n = 0; n < sets.size(); ++n) {
+    require(to + sets[n].size() <= placed.data() + placed.size(), "the samples do not fit");
+    const Motion<float> motion = rigid::rounded(&motions(n, 0, 0));
+    for (const float *from = sets[n].data(), *end = from + sets[n].size(); from < end; from += kWidth, to += kWidth) {
+      const Point<float> moved = motion(Point<float>{from[0], from[1], from[2]});
+      std::memcpy(to + kWeight, from + kWeight, (kWidth - kWeight) * sizeof(float));
+      to[0] = moved.x, to[1] = moved.y, to[2] = moved.z;
     }
   }
 }

@@ -1,49 +1,74 @@
 // Bilinear samples of an image, one position in each lane.
 #pragma once
 
-#if defined(__AVX512F__)
-#include <immintrin.h>
-#endif
-
 #include "lanes.h"
 
 namespace dynvo {
 
 using Corners = Square<Lanes>;
 
+// Of the squares with these top left pixels. Neighbours in a row come in one 8-byte load.
+DYNVO_INLINE Corners corners_at(const float* image, int width, const Places& places) {
+  const auto pairs = [&](const float* row, int first) __attribute__((always_inline)) {
+    return joined([&](int quad) {
+      const uint32_t* at = places.at + 4 * quad + first;
+      return (Floats<4>)Pack<double, 2>{load<double>(row + at[0]), load<double>(row + at[1])};
+    });
+  };
+  const Lanes a = pairs(image, 0), b = pairs(image, 2), c = pairs(image + width, 0), d = pairs(image + width, 2);
+  constexpr auto even = [](int l) { return l / 4 * 4 + l % 2 * 2 + l % 4 / 2 * kLanes; };
+  constexpr auto odd = [](int l) { return l / 4 * 4 + l % 2 * 2 + l % 4 / 2 * kLanes + 1; };
+  return {shuffled(a, b, even), shuffled(a, b, odd), shuffled(c, d, even), shuffled(c, d, odd)};
+}
+
 struct Sampler : Place<Lanes, Indices> {
   using Place::Place;
   using Place::operator();
 
-  Corners corners(const float* image) const {
-    Corners c;
-    gather_pairs(image, index, c.top_left, c.top_right);
-    gather_pairs(image + width, index, c.low_left, c.low_right);
-    return c;
+  DYNVO_INLINE Corners corners(const float* image) const { return corners_at(image, width, index); }
+  DYNVO_INLINE Lanes operator()(const float* image) const { return (*this)(corners(image)); }
+};
+
+// In a level of a pyramid, at positions of the finest, which is so wide.
+DYNVO_INLINE Sampler sampler_in(const In<-1, -1>& level, int width, Lanes u, Lanes v) {
+  const float scale = float(level.shape(1)) / width;
+  return {(u + 0.5f) * scale - 0.5f, (v + 0.5f) * scale - 0.5f, int(level.shape(0)), int(level.shape(1))};
+}
+
+constexpr int kPatchWidth = kLanes / 2;
+
+inline Lanes two_rows(const float* from, int down) {
+  return side_by_side(load<Floats<kPatchWidth>>(from), load<Floats<kPatchWidth>>(from + down));
+}
+
+// For the positions of two rows of neighbours. They mostly lie within four short rows, which load whole.
+#if defined(__AVX2__)
+struct PatchSampler : Sampler {
+  int start;
+  Indices across, down;
+  bool close;
+
+  DYNVO_INLINE PatchSampler(Lanes u, Lanes v, int height, int width) : Sampler(u, v, height, width) {
+    const int column = std::min(std::max(left[0] - (kPatchWidth - 1) / 2, 0), width - kLanes);
+    const int row = std::min(std::min(top[0], top[kPatchWidth - 1]), height - 4);
+    start = row * width + column, across = left - column, down = top - row;
+    close = column >= 0 && row >= 0 && !any_negative(across | down | (kLanes - 2 - across) | (2 - down));
   }
 
-  Lanes operator()(const float* image) const { return (*this)(corners(image)); }
-
- private:
-  // Neighbours in a row come in one 8-byte load.
-  static void gather_pairs(const float* image, Indices index, Lanes& left, Lanes& right) {
-#if defined(__AVX512F__)
-    const auto half = [&](__m256i at) { return _mm512_castpd_ps(_mm512_mask_i32gather_pd(__m512d{}, 0xff, at, image, 4)); };
-    const Lanes low = half(__m256i(__builtin_shufflevector(index, index, 0, 1, 2, 3, 4, 5, 6, 7)));
-    const Lanes high = half(__m256i(__builtin_shufflevector(index, index, 8, 9, 10, 11, 12, 13, 14, 15)));
-    left = __builtin_shuffle(low, high, 2 * lane_numbers()), right = __builtin_shuffle(low, high, 2 * lane_numbers() + 1);
-#else
-    using Pairs = uint64_t __attribute__((vector_size(8 * kLanes)));
-    Pairs pairs;
-    for (int l = 0; l < kLanes; ++l) {
-      uint64_t pair;
-      std::memcpy(&pair, image + index[l], sizeof pair);
-      pairs[l] = pair;
+  DYNVO_INLINE Corners corners(const float* image) const {
+    if (!close) return Sampler::corners(image);
+    Lanes lefts[4], rights[4];
+    DYNVO_UNROLL
+    for (int r = 0; r < 4; ++r) {
+      const Lanes row = load(image + start + r * width);
+      lefts[r] = permuted(row, across), rights[r] = permuted(row, across + 1);
     }
-    left = (Lanes) __builtin_convertvector(pairs, Indices);
-    right = (Lanes) __builtin_convertvector(pairs >> 32, Indices);
-#endif
+    const auto pick = [&](const Lanes* rows) { return down > 1 ? rows[2] : down > 0 ? rows[1] : rows[0]; };
+    return {pick(lefts), pick(rights), pick(lefts + 1), pick(rights + 1)};
   }
 };
+#else
+using PatchSampler = Sampler;
+#endif
 
 }  // namespace dynvo

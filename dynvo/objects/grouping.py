@@ -1,47 +1,39 @@
 """Which moving cells are one body, and which track it carries on."""
 
-from collections import defaultdict
-
 import numpy as np
 
-from dynvo.evidence import Evidence
 from dynvo.frame import Frame
-from dynvo.geometry import project
-from dynvo.objects.bodies import Runs
-from dynvo.objects.surfaces import Surfaces
 from dynvo.objects.tracks import NONE
 
 LEAST_CELLS = 3  # with depth, to start a track
 MOST_TRACKS = 200
 RIVAL_SHARE = 0.15  # of a part's cells, for a track to keep its own among them
-
-
-def moving_parts(moving: np.ndarray, evidence: Evidence, surfaces: Surfaces) -> np.ndarray:
-    """Numbers from 0 for cells that touch and move roughly alike, as limbs do; NONE for the others."""
-    cells = np.flatnonzero(moving)
-    around, residual, departure = surfaces.around[:4, cells], evidence.residual, evidence.departure
-    differs = np.linalg.norm(residual[:, None, cells] - residual[:, around], axis=0)
-    alike = differs < 3 + 0.7 * np.maximum(departure[cells], departure[around])
-    return surfaces.components(cells, alike & moving[around] & surfaces.touching[:4, cells])
+ALONG = np.linspace([0], [1], 6, dtype=np.float32)
 
 
 def assign(
     frame: Frame, parts: np.ndarray, carried: np.ndarray, seeds: np.ndarray, tracks: np.ndarray
 ) -> np.ndarray:
     """Each cell's track. `carried` has those that the flow brought; new ones follow the last row."""
-    runs = Runs(parts, parts.max() + 1)
-    claims: dict[int, dict[int, int]] = defaultdict(dict)  # by part and row: how many cells came from there
-    came = (parts != NONE) & (carried != NONE)
-    pairs, counts = np.unique(parts[came] * len(tracks) + carried[came], return_counts=True)
-    for pair, count in zip(pairs.tolist(), counts.tolist(), strict=True):
-        claims[pair // len(tracks)][pair % len(tracks)] = count
+    moving = (parts != NONE).nonzero()[0]
+    parts = parts[moving]
+    ordered, counts = moving[parts.argsort(kind="stable")], np.bincount(parts)
+    ends, wide = counts.cumsum().tolist(), len(tracks) + 1
+    # By part and row: how many cells came from there.
+    claims = np.bincount(parts * wide + carried[moving] - NONE, minlength=len(counts) * wide).reshape(
+        -1, wide
+    )[:, 1:]
 
-    rows, next_row = np.full(len(parts), NONE), len(tracks)
+    rows, next_row = np.full(len(carried), NONE), len(tracks)
     main: dict[int, np.ndarray] = {}  # the points of each track's largest part
     ids, breadths = tracks["id"].tolist(), tracks["breadth"].tolist()
-    viable = (runs.sum(frame.measured[runs.items]) >= LEAST_CELLS) & (runs.sum(seeds[runs.items]) > 0)
-    for part in np.argsort(-runs.counts, kind="stable").tolist():
-        cells, votes = runs.items[runs.bounds[part] : runs.bounds[part + 1]], claims[part]
+    viable = (np.bincount(parts, frame.measured[moving]) >= LEAST_CELLS) & (
+        np.bincount(parts, seeds[moving]) > 0
+    )
+    largest = (-counts).argsort(kind="stable")
+    for part in largest[(viable | claims.any(1))[largest]].tolist():
+        cells = ordered[ends[part] - counts[part] : ends[part]]
+        votes = {row: count for row, count in enumerate(claims[part].tolist()) if count}
         points = frame.points[cells]
         heirs = [row for row in votes if row not in main or _reaches(frame, main[row], points, breadths[row])]
         heirs.sort(key=lambda row: (not ids[row], -votes[row]))
@@ -74,9 +66,8 @@ def _reaches(frame: Frame, main: np.ndarray, points: np.ndarray, breadth: float)
 
 def _hidden_between(frame: Frame, a: np.ndarray, b: np.ndarray) -> bool:
     """Whether nothing is seen through the line that joins two of the camera's points."""
-    u, v, inverse = project(frame.camera, np.eye(4), np.linspace(a, b, 6, dtype=np.float32))
-    there = frame.cells[2, frame.owner_at(u, v)[0]]
-    return bool(np.mean((there > inverse) | frame.same_surface(there, inverse)) > 0.8)
+    line = frame.trace(np.eye(4)[None], a + ALONG * (b - a))
+    return bool(((frame.cells[2, line.cells] > line.inverse) | line.alike).sum() > 0.8 * len(ALONG))
 
 
 def _diverge(a: np.ndarray | np.void, b: np.void) -> np.ndarray:

@@ -5,7 +5,8 @@ import numpy as np
 from dynvo.alignment import Alignment, align
 from dynvo.clusters import FLOW_NOISE, Flow
 from dynvo.frame import Frame
-from dynvo.geometry import skew, to_vector, transform
+from dynvo.geometry import skew, transform
+from dynvo.motions import to_vector, undo
 from dynvo.objects.bodies import Bodies
 from dynvo.objects.tracks import steps
 
@@ -37,22 +38,22 @@ def measure(
     """Updates the tracks in place. `before` and `pose` are the two frames' cameras."""
     frame, interval = flow.frame, flow.frame.time - previous.time
     middle = transform(pose, bodies.middle)
-    start = np.linalg.inv(steps(tracks, middle, interval) @ before) @ pose
+    start = undo(steps(tracks, middle, interval) @ before) @ pose
     there = transform(start, bodies.middle[:, None])[:, 0]
     covariance = tracks["covariance"] + (ACCELERATION * interval) ** 2 * np.eye(3)
     prior = prior_about(there, np.sqrt(covariance.trace(0, 1, 2)) * interval, TURN_RATE * interval)
 
     # The network's matches place it; its own pixels then refine that.
-    start = flow.fit(start, bodies.cells.items, prior=prior, bounds=bodies.cells.bounds)
+    start = flow.fit_groups(start, bodies.of_cell, prior)
     found = align(
-        bodies.samples, previous, start, prior=CORRELATED * prior, passes=PASSES, bounds=bodies.pixels.bounds
+        bodies.samples, previous, start, prior=CORRELATED * prior, passes=PASSES, bounds=bodies.bounds
     )
     lever = about(there)[:, :3]
     noise = lever @ np.linalg.solve(found.information / CORRELATED + prior / 100 + np.eye(6), lever.mT)
     noise = before[:3, :3] @ (noise + _resolution(frame, there)) @ before[:3, :3].T
 
     # A fit that few pixels bear out may have caught the wrong likeness, and must not settle the velocity.
-    borne = (bodies.pixels.sum(found.agrees) + 1) / (bodies.pixels.sum(np.isfinite(found.hidden)) + 2)
+    borne = (found.tally.agreeing + 1) / (found.tally.in_view + 2)
     noise *= np.maximum(GOOD_FIT / borne, 1)[:, None, None] ** 4
 
     back = before @ found.motion
@@ -62,7 +63,7 @@ def measure(
     tracks["covariance"] = covariance - gain @ covariance
     tracks["travel"] += shift
     # Turns fade, since a body seen from one side only seems to make most of them.
-    turn = to_vector(pose @ np.linalg.inv(back))[:, 3:] / interval
+    turn = to_vector(pose @ undo(back))[:, 3:] / interval
     tracks["spin"] += (1 - np.exp(-interval / TURN_TIME)) * (turn - 1.3 * tracks["spin"])
     return found
 

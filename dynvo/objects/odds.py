@@ -4,6 +4,7 @@ import numpy as np
 
 from dynvo.clusters import Flow
 from dynvo.evidence import Evidence
+from dynvo.native import kernels, threads
 from dynvo.objects.surfaces import Surfaces
 
 LOWEST, HIGHEST = -2.0, 3.0  # log-odds stay within these, so that a few frames can overturn them
@@ -14,16 +15,11 @@ FLOW_WEIGHT, NEIGHBOUR_WEIGHT = 0.7, 0.7
 
 
 def weigh(
-    odds: np.ndarray, flow: Flow, evidence: Evidence, surfaces: Surfaces, telling: np.ndarray
+    odds: np.ndarray, flow: Flow, evidence: Evidence, surfaces: Surfaces, telling: np.ndarray | float
 ) -> np.ndarray:
     """This frame's log-odds from the previous one's. Moving with the world counts by `telling`, 0 to 1."""
-    said = np.clip(evidence.departure / 2 - 1, -telling, 1)
-    odds = np.where(flow.traced, odds[flow.origin], UNSEEN) + FLOW_WEIGHT * said + evidence.gain
+    said = np.minimum(np.maximum(evidence.departure / 2 - 1, -telling), 1)
+    odds = flow.carry(odds, UNSEEN) + FLOW_WEIGHT * said + evidence.gain
     odds[surfaces.ground] = -HIGHEST
-    around = surfaces.around
-    apart = flow.embedding.take(around, 0) - flow.embedding
-    alike = surfaces.touching * np.exp(-0.5 * np.einsum("wnc,wnc->wn", apart, apart))
-    alike *= NEIGHBOUR_WEIGHT / (alike.sum(0) + 1)
-    for _ in range(2):
-        odds = odds + (alike * np.tanh(odds).take(around)).sum(0)
-    return np.clip(odds, LOWEST, HIGHEST, dtype=np.float32)
+    kernels.spread_odds(flow.frame.view, flow.embedding, NEIGHBOUR_WEIGHT, odds, threads())
+    return np.minimum(np.maximum(odds, LOWEST), HIGHEST)

@@ -9,6 +9,8 @@ import numpy as np
 from dynvo.alignment import MEASURE_ONLY, Alignment, align
 from dynvo.frame import Frame
 from dynvo.geometry import transform
+from dynvo.motions import undo
+from dynvo.native import kernels
 from dynvo.objects.bodies import Bodies
 from dynvo.objects.motion import CORRELATED, prior_about
 from dynvo.objects.surfaces import Surfaces
@@ -18,7 +20,6 @@ from dynvo.objects.tracks import speed_in_deviations, steps
 LIKELY, PROVEN, ESTABLISHED = 1.0, 2.5, 9.0
 LOOK_BACK = 0.29  # seconds to the older frame
 SLIP = 1.5  # working pixels by which the camera's own motion may miss a static surface
-HIDDEN = 12  # deviations of depth: a sample so far behind something says nothing
 PASSES = [(2, 2, 3), (1, 2, 3), (0, 1, 2)]
 # The levels at which each sign counts neither for nor against.
 LATELY, SINCE, VACANT, PROUD, SOLID = 0.22, 0.2, 0.2, 0.2, 0.3
@@ -35,31 +36,29 @@ def examine(
 ) -> None:
     """Updates the tracks' proof in place. `past` has the previous frame and an older one, with cameras."""
     (previous, before), (old, then) = past
-    frame, pixels, samples = surfaces.frame, bodies.pixels, bodies.samples
-    still = align(samples, previous, np.linalg.inv(before) @ pose, passes=MEASURE_ONLY)
-    lately = _advantage(found, still, bodies, not frame.stereo)  # a false match's depth moves as it likes
-
-    span, to_then, pixel = frame.time - old.time, np.linalg.inv(then), bodies.middle[:, 2] / frame.camera.fx
+    frame, samples = surfaces.frame, bodies.samples
+    still = align(samples, previous, undo(before) @ pose, passes=MEASURE_ONLY)
+    span, to_then, pixel = frame.time - old.time, undo(then), bodies.middle[:, 2] / frame.camera.fx
 
     def against_old(start: np.ndarray, slack: np.ndarray) -> Alignment:
         prior = CORRELATED * prior_about(transform(start, bodies.middle[:, None])[:, 0], slack, 0.02)
-        return align(samples, old, start, prior=prior, passes=PASSES, bounds=pixels.bounds)
+        return align(samples, old, start, prior=prior, passes=PASSES, bounds=bodies.bounds)
 
     stayed = against_old(np.tile(to_then @ pose, (len(tracks), 1, 1)), SLIP * pixel)
-    going = to_then @ np.linalg.inv(steps(tracks, transform(pose, bodies.middle), span)) @ pose
+    going = to_then @ undo(steps(tracks, transform(pose, bodies.middle), span)) @ pose
     way = span * np.linalg.norm(tracks["velocity"], axis=1)
     went = against_old(going, SLIP * pixel + 0.5 * way)
-    since = _advantage(went, stayed, bodies)
+
+    # Per sample: how much better its own motion fits than the world's, into the previous frame and the old.
     # A walker does not keep its shape for that long, but the old frame saw through where it is now.
-    weights = samples[:, 3] * np.isfinite(stayed.hidden)
-    vacant = pixels.sum(weights * (stayed.hidden < -6)) / (pixels.sum(weights) + 10)
+    lately, since, vacant, changed = read = np.empty((4, len(tracks)))
+    errors = found.errors, still.errors, went.errors, stayed.errors
+    # A false stereo match's depth moves as it likes.
+    kernels.read_signs(samples, bodies.bounds, errors, not frame.stereo, read)
 
     lasting = np.maximum(since / SINCE, vacant / VACANT) / (roughness * min(1, span / LOOK_BACK) ** 0.5)
-    signs = [lately / LATELY, lasting, surfaces.standing_out(bodies) / PROUD]
+    signs = [lately / LATELY, lasting, surfaces.standing_out(bodies.of_cell, len(tracks)) / PROUD]
     if not frame.stereo:  # a solid body takes its depth along, as a reflection does not
-        changed = pixels.sum(
-            weights * ((stayed.hidden < -4) | (stayed.hidden > 4) & (went.hidden < HIDDEN))
-        ) / (pixels.sum(weights) + 1e-3)
         due = np.minimum(way / np.maximum(tracks["breadth"], pixel), 1)
         signs.append((changed + 0.02) / (SOLID * due + 0.01))
     weakest = np.min(signs, 0)
@@ -67,11 +66,3 @@ def examine(
     gone = np.linalg.norm(tracks["travel"], axis=1) > 0.3 * tracks["size"].min(1) + 8 * pixel
     tracks["established"] |= (tracks["proof"] >= ESTABLISHED) & gone
     tracks["stopped"] = (speed_in_deviations(tracks) < 2) & (since < SINCE / 2)
-
-
-def _advantage(own: Alignment, world: Alignment, bodies: Bodies, with_depth: bool = True) -> np.ndarray:
-    """How much better each body's own motion fits a sample than the world's; less where they are few."""
-    weights = (np.isfinite(world.hidden) & (own.hidden < HIDDEN)) * bodies.samples[:, 3]
-    return bodies.pixels.sum(weights * (world.cost(with_depth) - own.cost(with_depth))) / (
-        bodies.pixels.sum(weights) + 30
-    )

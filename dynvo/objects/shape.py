@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dynvo.geometry import transform
+from dynvo.geometry import skew, transform
 from dynvo.objects.bodies import OUTLINE, Bodies
 from dynvo.objects.tracks import speed_in_deviations
 
@@ -20,9 +20,11 @@ def fit_boxes(
     rate = np.where(new, 1, 1 - np.exp(-interval / SHAPE_TIME))[:, None]
     level = tracks["velocity"] - np.outer(tracks["velocity"] @ down, down)
     steering = (speed_in_deviations(tracks) > 2) & (_length(level) > 0.5 * _length(tracks["velocity"]))[:, 0]
-    right = np.cross(down, np.where(steering[:, None], level, forward)) + 1e-9 * pose[:3, 0]
+    across = skew(down)
+    right = np.where(steering[:, None], level, forward) @ across.T + 1e-9 * pose[:3, 0]
     right /= _length(right)
-    axes = tracks["axes"] = np.stack([right, np.broadcast_to(down, right.shape), np.cross(right, down)], -1)
+    axes = tracks["axes"]
+    axes[..., 0], axes[..., 1], axes[..., 2] = right, down, right @ across
 
     low, high = np.sort(transform(pose, bodies.outline) @ axes, 1)[:, [TRIM, -1 - TRIM]].swapaxes(0, 1)
     expected = tracks["centre"] + tracks["velocity"] * (time - tracks["seen"])[:, None]
@@ -33,4 +35,4 @@ def fit_boxes(
 
 
 def _length(vectors: np.ndarray) -> np.ndarray:
-    return np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.sqrt(np.vecdot(vectors, vectors))[:, None]

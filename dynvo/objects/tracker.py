@@ -2,14 +2,17 @@
 
 from collections import deque
 from itertools import count
+from math import hypot
 
 import numpy as np
 
 from dynvo.clusters import Flow
 from dynvo.evidence import Evidence
 from dynvo.frame import Frame
-from dynvo.geometry import project, transform
+from dynvo.geometry import transform
 from dynvo.lens import Lens
+from dynvo.motions import undo
+from dynvo.native import kernels
 from dynvo.objects import grouping, odds, proof
 from dynvo.objects.bodies import Bodies
 from dynvo.objects.motion import measure
@@ -46,14 +49,11 @@ class ObjectTracker:
         if not len(tracks):
             return world[None], np.zeros(len(frame.points), int)
         centres = tracks["centre"] + tracks["velocity"] * (frame.time - tracks["seen"])[:, None]
-        motions = np.linalg.inv(steps(tracks, centres, interval) @ before) @ before @ world
+        motions = undo(steps(tracks, centres, interval) @ before) @ before @ world
         claims = np.zeros((len(tracks), len(frame.points)), bool)
         if len(shown := np.flatnonzero(tracks["seen"] == previous.time)):
-            u, v, inverse = project(frame.camera, motions[shown], frame.points).swapaxes(0, 1)
-            origin = previous.owner_at(u, v)[0]
-            claims[shown] = (self.rows[origin] == shown[:, None]) & frame.same_surface(
-                previous.cells[2, origin], inverse
-            )
+            there = previous.trace(motions[shown], frame.points)
+            claims[shown] = (self.rows.take(there.cells) == shown[:, None]) & there.alike
         if (absent := tracks["seen"] < previous.time).any():  # it may come back into sight within its box
             whole = np.maximum(tracks["size"], np.outer(tracks["breadth"], [1, 0, 1]))
             offsets = (transform(before @ world, frame.points) - centres[absent, None]) @ tracks["axes"][
@@ -66,63 +66,60 @@ class ObjectTracker:
         self, flow: Flow, evidence: Evidence, belief: np.ndarray, step: np.ndarray, pose: np.ndarray
     ) -> None:
         """`step` is the camera's motion, from this one into the previous."""
-        frame, previous, before = flow.frame, self.frame, pose @ np.linalg.inv(step)
+        frame, previous, before = flow.frame, self.frame, pose @ undo(step)
         self.frame, self.interval, self.judged = frame, frame.time - previous.time, True
         # The past is placed by the steps since, which a correction of the pose does not disturb.
-        shift = before @ np.linalg.inv(self.past[-1][1]) if self.past else None
+        shift = before @ undo(self.past[-1][1]) if self.past else None
         self.past = deque([(old, shift @ then) for old, then in self.past] or [(previous, before)], MOST_PAST)
         while len(self.past) > 1 and frame.time - self.past[1][0].time > proof.LOOK_BACK:
             self.past.popleft()
         surfaces = Surfaces(frame, belief)
         if surfaces.down is not None:
             self.down += 0.2 * (pose[:3, :3] @ surfaces.down - self.down)
-            self.down /= np.linalg.norm(self.down)
+            self.down /= hypot(*self.down)
 
-        carried = np.where(flow.traced, self.rows[flow.origin], NONE)
+        carried = flow.carry(self.rows, NONE)
         self.odds = odds.weigh(
             self.odds, flow, evidence, surfaces, self._telling(flow, evidence, carried, before, pose)
         )
         moving = self.odds > 0
         self.rows = np.full(len(moving), NONE)
         if (seeds := (self.odds > odds.SEED) & frame.measured).any() or (moving & (carried != NONE)).any():
-            parts = grouping.moving_parts(moving, evidence, surfaces)
+            parts = surfaces.parts(moving, evidence.residual)
             self.rows = grouping.assign(frame, parts, carried, seeds, self.tracks)
         self.odds[moving & (self.rows == NONE)] *= odds.FADING
         if (last := self.rows.max()) != NONE:
             if (born := last + 1 - len(self.tracks)) > 0:
                 self.serials = range(self.serials.stop, self.serials.stop + born)
                 self.tracks = np.append(self.tracks, new_tracks(self.serials, frame.time))
-            bodies = Bodies(frame, self.rows)
+            bodies = Bodies(frame, self.rows, self.lens)
             tracks = self.tracks[bodies.rows]
             found = measure(tracks, bodies, flow, previous, before, pose)
             fit_boxes(tracks, bodies, pose, self.down, frame.time, self.interval)
             proof.examine(
                 tracks, bodies, surfaces, found, [self.past[-1], self.past[0]], pose, evidence.roughness
             )
-            tracks["seen"], tracks["box"] = frame.time, bodies.boxes(self.lens)
+            tracks["seen"], tracks["box"] = frame.time, bodies.boxes
             self.tracks[bodies.rows] = tracks
         self._review()
         self.past.append((frame, pose))
 
     def _telling(
         self, flow: Flow, evidence: Evidence, carried: np.ndarray, before: np.ndarray, pose: np.ndarray
-    ) -> np.ndarray:
+    ) -> np.ndarray | float:
         """For each cell, from 0 to 1: whether its mover's motion differs enough from the world's to tell."""
-        telling, cells = np.ones(len(carried), np.float32), np.flatnonzero(carried != NONE)
-        if len(cells):
-            motions = np.linalg.inv(steps(self.tracks, self.tracks["centre"], self.interval) @ before) @ pose
-            there = project(flow.frame.camera, motions[carried[cells]], flow.frame.points[cells, None])[
-                ..., 0
-            ].T
-            own = (flow.seen[:, cells] - there) * flow.sureness[:, cells] / evidence.roughness
-            telling[cells] = np.clip(
-                np.linalg.norm(own - evidence.residual[:, cells], axis=0) / 2 - 0.5, 0, 1
-            )
+        if not len(self.tracks):
+            return 1
+        motions = undo(steps(self.tracks, self.tracks["centre"], self.interval) @ before) @ pose
+        telling, told = np.empty(len(carried), np.float32), (evidence.residual, evidence.roughness)
+        kernels.tell_apart(flow.frame.view, flow.table, *told, carried, motions, telling)
         return telling
 
     def _review(self) -> None:
         """Names the tracks that are proven, and drops those that are refuted or long gone."""
         tracks, time = self.tracks, self.frame.time
+        if not len(tracks):
+            return
         shown = tracks["seen"] == time
         refuted = shown & ~tracks["established"] & (tracks["proof"] < 0)
         kept = ~refuted & (shown | (tracks["id"] > 0) & (time - tracks["seen"] < MEMORY))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dynvo.geometry import from_vector
+from dynvo.motions import about_pivots
 
 TRACK = np.dtype(
     [
@@ -36,9 +36,9 @@ def new_tracks(serials: range, time: float) -> np.ndarray:
 
 def steps(tracks: np.ndarray, pivots: np.ndarray, interval: float) -> np.ndarray:
     """K×4×4: the motion of their points over an interval, at whose end they turn about these pivots."""
-    motions = from_vector(np.hstack([pivots, tracks["spin"] * interval]))
-    motions[:, :3, 3] -= np.einsum("kij,kj->ki", motions[:, :3, :3], pivots - tracks["velocity"] * interval)
-    return motions
+    return about_pivots(
+        np.ascontiguousarray(pivots), tracks["velocity"] * interval, tracks["spin"] * interval
+    )
 
 
 def speed_in_deviations(tracks: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The correlation pyramid: 7×7 samples round a position at each level, with x as the slower index.
 
-Features are B×H×W×C. Pooling is linear, so pooled features give the pooled volume.
+Features are B×H×W×C; positions are (x, y, 1/Z), of which the last is not used.
+Pooling is linear, so pooled features give the pooled volume.
 """
 
 from typing import Any
@@ -25,6 +26,19 @@ def _pooled(features: Tensor, levels: int) -> list[Tensor]:
     return pyramid
 
 
+def _level_shape(features: Tensor, number: int) -> list:
+    _, height, width, channels = features.shape
+    rows, columns = (height >> number, width >> number) if min(height, width) >> number else (1, 1)
+    return [(1, rows + 2 * MARGIN, channels, columns + 2 * MARGIN)]
+
+
+@dispatch.fused(_level_shape)
+def correlation_level(features: Tensor, number: int) -> Tensor:
+    """As the kernel takes it: B × rows × channels × columns, with zeros round it."""
+    level = _pooled(features, number + 1)[-1].transpose(1, 2)
+    return functional.pad(level, (MARGIN, MARGIN, 0, 0, MARGIN, MARGIN)).contiguous()
+
+
 class Twin:
     """Plain torch, from the volume of all pairs."""
 
@@ -36,7 +50,7 @@ class Twin:
 
     def __call__(self, at: Tensor) -> Tensor:
         offsets = pixel_grid(SIDE, SIDE, at.device).transpose(0, 1) - SIDE // 2
-        centre = at.detach().reshape(-1, 1, 1, 2)
+        centre = at.detach()[..., :2].reshape(-1, 1, 1, 2)
         windows = [sample(volume, centre / 2**n + offsets) for n, volume in enumerate(self.volumes)]
         return torch.stack(windows, 1).view(*at.shape[:3], -1)
 
@@ -46,10 +60,7 @@ class Kernel:
 
     def __init__(self, features1: Tensor, features2: Tensor, levels: int) -> None:
         self.features = features1.flatten(1, 2).contiguous()
-        self.levels = [
-            functional.pad(level.transpose(1, 2), (MARGIN, MARGIN, 0, 0, MARGIN, MARGIN)).contiguous()
-            for level in _pooled(features2, levels)
-        ]
+        self.levels = [correlation_level(features2, number) for number in range(levels)]
 
     def __call__(self, at: Tensor) -> Tensor:
         return _Lookup.apply(at.flatten(1, 2), self.features, *self.levels).view(*at.shape[:3], -1)

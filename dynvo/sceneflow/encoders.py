@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dynvo.sceneflow import lite
 from dynvo.sceneflow.architecture import Architecture
 from dynvo.sceneflow.convolution import Conv
 
@@ -24,8 +25,10 @@ class Residual(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        y = _rectified(self.conv2, self.norm, _rectified(self.conv1, self.norm, x))
-        return (self.downsample(x) + y).relu_()
+        y, kept = _rectified(self.conv1, self.norm, x), self.downsample(x)
+        if isinstance(self.norm, nn.Identity):
+            return self.conv2.forward(y, then="relu", kept=kept)
+        return (kept + _rectified(self.conv2, self.norm, y)).relu_()
 
 
 class FeatureEncoder(nn.Module):
@@ -35,7 +38,6 @@ class FeatureEncoder(nn.Module):
         super().__init__()
         width = architecture.stages[0][0]
         norm = nn.InstanceNorm2d if architecture.official else nn.Identity
-        # A grey image comes with each block of pixels as channels, which convolutions handle far faster.
         self.block = 1 if architecture.official else 16 >> len(architecture.stages)
         self.conv1 = Conv(3, width, 7, 2) if architecture.official else Conv(self.block**2, width, 3)
         self.norm = norm(width)
@@ -49,10 +51,8 @@ class FeatureEncoder(nn.Module):
         self.conv2 = Conv(width, architecture.features, 1)
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
-        x = functional.pixel_unshuffle(image, self.block)
-        x = _rectified(
-            self.conv1, self.norm, x.to(self.conv1.weight.dtype, memory_format=torch.channels_last)
-        )
+        x = lite.blocks(image, self.block).permute(0, 3, 1, 2)
+        x = _rectified(self.conv1, self.norm, x.to(self.conv1.weight.dtype))
         for stage in self.stages:
             x = stage(x)
         return self.conv2(x), x

@@ -14,14 +14,15 @@ from dynvo.camera import Camera
 from dynvo.errors import ConfigError
 from dynvo.imaging import halve
 from dynvo.inputs import checked_depth, checked_image, require_same_size
-from dynvo.sceneflow import dispatch, induced, parity, se3
+from dynvo.sceneflow import dispatch, parity, se3
 from dynvo.sceneflow.convolution import Conv
 from dynvo.sceneflow.cuda.compiler import CudaError
 from dynvo.sceneflow.cuda.graphs import Graphs, Work
 from dynvo.sceneflow.devices import choose_device, choose_precision
 from dynvo.sceneflow.frames import Prepared, fill_holes, invert, prepare
 from dynvo.sceneflow.network import Encoded, Step
-from dynvo.sceneflow.projection import CELL, CENTRE, backproject, centres, pixel_grid, project
+from dynvo.sceneflow.projection import CELL, backproject, pixel_grid, project
+from dynvo.sceneflow.tapes import Tapes
 from dynvo.sceneflow.upsampling import Upsampler, by_pixel, sources_in_half
 from dynvo.sceneflow.weights import load
 
@@ -61,7 +62,7 @@ class SceneFlow:
                 module.pack(self.precision) if self.packed else module.to(self.precision)
         self.network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         parity.require_sound(self.device)
-        self.graphs = Graphs(self.device)
+        self.graphs = Tapes() if self.packed and not self.architecture.laplacian else Graphs(self.device)
         self._last_camera: tuple[Camera, Tensor] | None = None
 
     @property
@@ -94,18 +95,16 @@ class SceneFlow:
         """The last iteration, at the network's scale, as is `start`: h×w×7."""
         count, size = iterations or self.iterations, len(first)
 
-        def iterate(intrinsics: Tensor, *tensors: Tensor) -> Step:
-            frames = Encoded(*tensors[:size]), Encoded(*tensors[size : 2 * size])
-            return deque(self.network(*frames, intrinsics, count, *tensors[2 * size :]), 1)[0]
+        def iterate(intrinsics: Tensor, field: Tensor, *tensors: Tensor) -> Step:
+            frames = Encoded(*tensors[:size]), Encoded(*tensors[size:])
+            return deque(self.network(*frames, intrinsics, count, field), 1)[0]
 
-        field = [] if start is None else [self._upload(start)]
-        return Step(*self._run(f"solve {count}", iterate, self._intrinsics(camera), *first, *second, *field))
-
-    @torch.inference_mode()
-    def induced(self, step: Step, first: Encoded, camera: Camera) -> Tensor:
-        """Where each cell's motion sends its centre, in the units of `step.target`."""
-        coarse = self.network.coarse_intrinsics(self._intrinsics(camera), CENTRE)
-        return induced.kernel(step.field, centres(first.inverse) / first.scale, coarse)[1]
+        field = (
+            se3.identity(*first.features.shape[:3], device=self.device)
+            if start is None
+            else self._upload(start)
+        )
+        return Step(*self._run(f"solve {count}", iterate, self._intrinsics(camera), field, *first, *second))
 
     def _run(self, name: str, work: Work, *inputs: Tensor) -> tuple[Tensor, ...]:
         try:

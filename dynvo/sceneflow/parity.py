@@ -62,7 +62,7 @@ def cases(height: int, width: int, radius: int, channels: tuple[int, ...]) -> It
     def look_up(kind: type) -> Callable[..., Tensor]:
         return lambda first, second, at: kind(first, second, 4)(at)
 
-    at = cells + 4 * normal(*grid, 2)
+    at = torch.cat([cells + 4 * normal(*grid, 2), uniform(*grid, 1)], -1)
     at[0, 0, 0, 0], at[1, 0, 0, 1] = 1e6, -1e6
     features = learned(*normal(2, *grid, 70))
     yield Case("lookup", look_up(correlation.Kernel), look_up(correlation.Twin), (*features, at))
@@ -78,7 +78,7 @@ def cases(height: int, width: int, radius: int, channels: tuple[int, ...]) -> It
     yield Case("induced", joined(induced.kernel), joined(induced.twin), (turned, inverse, intrinsics))
 
     pixels = 2, CELL * height, CELL * width
-    greys = uniform(2, pixels[1] + 2, pixels[2] + 2), uniform(*pixels)
+    greys = uniform(2, *pixels)
     inverses = (0.4 + 0.05 * uniform(2, *pixels)) * (uniform(2, *pixels) - 0.1).sign()
     # A pixel's weight jumps where it lands on a whole coordinate. Those that nearly do are made not to count.
     lens, by_pixel = CELL * intrinsics, field.repeat_interleave(CELL, 1).repeat_interleave(CELL, 2)

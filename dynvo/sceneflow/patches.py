@@ -6,7 +6,7 @@ Pixels count less the further their depth is from the cell's. The ten cues are:
 3, 4, 5  the texture along x, along y, and their correlation;
 6, 7  the brightness error before and after that step;  8, 9  the shares in view, and of like depth.
 
-Grey images are B×H×W with white at 1; the first has a border of one pixel.
+Grey images are B×H×W with white at 1.
 Inverse depths are negative where they are guesses. Nothing here has a gradient.
 """
 
@@ -44,8 +44,9 @@ def twin(
     def covariance(a: Tensor, b: Tensor) -> Tensor:
         return total(weight * a * b) * share - total(weight * a) * total(weight * b) * share**2
 
-    gx, gy = (grey1[:, 1:-1, 2:] - grey1[:, 1:-1, :-2]) / 2, (grey1[:, 2:, 1:-1] - grey1[:, :-2, 1:-1]) / 2
-    r = grey1[:, 1:-1, 1:-1] - sample(grey2, at)
+    wider = functional.pad(grey1, (1, 1, 1, 1), "replicate")
+    gx, gy = (wider[:, 1:-1, 2:] - wider[:, 1:-1, :-2]) / 2, (wider[:, 2:, 1:-1] - wider[:, :-2, 1:-1]) / 2
+    r = grey1 - sample(grey2, at)
     pairs = (gx, gx), (gx, gy), (gy, gy), (gx, r), (gy, r), (r, r)
     xx, xy, yy, xr, yr, rr = (covariance(*pair) for pair in pairs)
     damping = FLOOR + 0.02 * (xx + yy)

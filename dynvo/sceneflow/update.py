@@ -19,8 +19,8 @@ class ConvGRU(nn.Module):
     def forward(self, hidden: Tensor, inputs: Tensor) -> Tensor:
         iz, ir, iq = inputs.chunk(3, 1)
         z = self.convz1.forward(hidden, self.convz2.forward(hidden, iz), "sigmoid")
-        kept = self.convr1.forward(hidden, self.convr2.forward(hidden, ir), "sigmoid") * hidden
-        return torch.lerp(hidden, self.convq1.forward(kept, self.convq2.forward(kept, iq), "tanh"), z)
+        reset = self.convr1.forward(hidden, self.convr2.forward(hidden, ir), "sigmoid", gate=hidden)
+        return self.convq1.forward(reset, self.convq2.forward(reset, iq), "tanh", gate=z, kept=hidden)
 
 
 class UpdateBlock(nn.Module):

@@ -8,7 +8,7 @@ from scipy.spatial.transform import RigidTransform
 from torch import Tensor
 
 from dynvo.datasets.pairs import Pair, flow_3d
-from dynvo.geometry import to_poses
+from dynvo.motions import to_poses
 from dynvo.sceneflow import se3
 from dynvo.sceneflow.frames import Prepared, invert, prepare
 from dynvo.sceneflow.projection import CELL, CENTRE

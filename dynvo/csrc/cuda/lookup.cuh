@@ -27,7 +27,7 @@ DYNVO_KERNEL(kThreads) lookup_forward(const float* features, const float* level,
                                       float* samples) {
   __shared__ float dots[kWindows][kMargin][kMargin];
   const Under t(total);
-  const Window w(rows, channels, columns, number, t.i / cells, at + 2 * t.i);
+  const Window w(rows, channels, columns, number, t.i / cells, at + 3 * t.i);
   const float *mine = features + t.i * channels, *theirs = level + w.start + t.y * w.row + t.x;
   float dot = 0;
   for (int c = 0; c < channels; ++c) dot += mine[c] * theirs[c * w.channel];
@@ -46,7 +46,7 @@ DYNVO_KERNEL(kThreads) lookup_backward(const float* features, const float* level
                                        const float* by_samples, float* by_features, float* by_level) {
   __shared__ float by_dots[kWindows][kUnder];
   const Under t(total);
-  const Window w(rows, channels, columns, number, t.i / cells, at + 2 * t.i);
+  const Window w(rows, channels, columns, number, t.i / cells, at + 3 * t.i);
   const float* given = by_samples + (t.i * count + number) * kWindow;
   const auto read = [&](int x, int y) {
     return lesser(x, y) >= 0 && greater(x, y) < kSide ? given[kSide * x + y] : 0.f;

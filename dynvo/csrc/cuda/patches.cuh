@@ -15,16 +15,17 @@ struct Sampler : Place<float, int> {
   }
 };
 
-// The field has `cells` in all, in grids of rows × columns. grey1 has a border of one pixel.
+// The field has `cells` in all, in grids of rows × columns.
 DYNVO_KERNEL(kThreads) compare_patches(const float* field, const float* grey1, const float* inverse1,
                                        const float* grey2, const float* inverse2, const float* intrinsics,
                                        int cells, int rows, int columns, float* cues) {
   const int wanted = blockIdx.x * kWarp + lane(), cell = lesser(wanted, cells - 1);
-  const int height = rows * kCell, width = columns * kCell, wider = width + 2;
+  const int height = rows * kCell, width = columns * kCell;
   const int batch = cell / (rows * columns), top = cell / columns % rows * kCell, left = cell % columns * kCell;
   const size_t image = size_t(batch) * height * width;
   const float* inverse = inverse1 + image + top * width + left;
-  const float* grey = grey1 + (size_t(batch) * (height + 2) + top + slice() + 1) * wider + left + 1;
+  const int y = top + slice(), above = y > 0 ? -width : 0, below = y + 1 < height ? width : 0;
+  const float* grey = grey1 + image + y * width + left;
   const Image other{grey2 + image, inverse2 + image, height, width};
   const Intrinsics k = intrinsics_of(intrinsics, batch);
   const float centre = magnitude(inverse[kCentre * width + kCentre]);
@@ -32,11 +33,11 @@ DYNVO_KERNEL(kThreads) compare_patches(const float* field, const float* grey1, c
   float sums[kSums] = {};
   for (int x = 0; x < kCell; ++x) {
     const Pixel<float> pixel{float(left + x),
-                             float(top + slice()),
+                             float(y),
                              inverse[slice() * width + x],
                              grey[x],
-                             0.5f * (grey[x + 1] - grey[x - 1]),
-                             0.5f * (grey[x + wider] - grey[x - wider])};
+                             0.5f * (grey[x + (left + x + 1 < width)] - grey[x - (left + x > 0)]),
+                             0.5f * (grey[x + below] - grey[x + above])};
     add_pixel<Sampler>(pixel, centre, motion, k, other, sums);
   }
   sum_slices(sums);

@@ -53,7 +53,7 @@ class Launches:
 
     def _lookup(self, name: str, features: Tensor, levels: list[Tensor], at: Tensor, rests: list) -> None:
         batch, cells, channels = features.shape
-        _require((at, (batch, cells, 2)))
+        _require((at, (batch, cells, 3)))
         for number, (level, rest) in enumerate(zip(levels, rests, strict=True)):
             _, rows, _, columns = level.shape
             _require((level, (batch, rows, channels, columns)))
@@ -82,11 +82,11 @@ class Launches:
         self.launch("induce", blocks, THREADS, field, inverse, intrinsics, cells, height, width, *outputs)
 
     def compare_patches(self, *arguments: Tensor) -> None:
-        field, grey1, *images, intrinsics, cues = arguments
+        field, *images, intrinsics, cues = arguments
         batch, rows, columns = field.shape[:3]
         height, width, cells = 8 * rows, 8 * columns, batch * rows * columns
         _require((field, (batch, rows, columns, 7)), (intrinsics, (batch, 4)))
-        _require((grey1, (batch, height + 2, width + 2)), *((m, (batch, height, width)) for m in images))
+        _require(*((m, (batch, height, width)) for m in images))
         blocks = (_blocks(cells, WARP),)
         self.launch("compare_patches", blocks, THREADS, *arguments[:-1], cells, rows, columns, cues)
 

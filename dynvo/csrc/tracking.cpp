@@ -1,0 +1,46 @@
+// Python's view of the kernels that follow the network.
+#include "bindings.h"
+#include "bodies.h"
+#include "surfaces.h"
+
+void dynvo::bind_tracking(nanobind::module_& m) {
+  using Pyramid = std::array<In<-1, -1>, kLevels>;
+  nanobind::set_leak_warnings(false);  // a tracker may well be alive when the program ends
+  nanobind::class_<View>(m, "View").def(
+      "__init__", [](View* view, In<-1, -1> grey, In<-1, -1> inverse, Pyramid contrasts, Pyramid inverses,
+                     Array<const int32_t, -1, -1> owners, In<3, -1> cells, In<-1, 3> points, Flags measured,
+                     std::array<float, 4> k, float noise) {
+        const View made{grey, inverse, contrasts, inverses, owners, cells, points, measured, {k[0], k[1], k[2], k[3]}, noise};
+        made.check();
+        new (view) View(made);
+      });
+  m.def("trace", trace);
+
+  m.def("to_poses", rigid::to_poses);
+  m.def("to_matrices", rigid::to_matrices);
+  m.def("to_vectors", rigid::to_vectors);
+  m.def("from_vectors", rigid::from_vectors);
+  m.def("undo", rigid::undo);
+  m.def("about_pivots", rigid::about_pivots);
+
+  m.def("read_flow", flow::read);
+  m.def("fit_groups", flow::fit_groups);
+  m.def("fit_weighted", flow::fit_weighted);
+  m.def("cluster", flow::cluster, kUnlocked);
+  m.def("weigh_evidence", evidence::weigh, kUnlocked);
+
+  m.def("find_candidates", samples::candidates, kUnlocked);
+  m.def("select_samples", samples::select);
+  m.def("place_samples", samples::place);
+  m.def("align", align::to_frame, kAny, kAny, kAny, kOptional, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny,
+        kAny, kUnlocked);
+  m.def("revise_samples", align::revise);
+
+  m.def("find_ground", surfaces::find_ground);
+  m.def("connect", surfaces::connect);
+  m.def("tell_apart", surfaces::tell_apart);
+  m.def("spread_odds", surfaces::spread_odds);
+  m.def("stand_out", surfaces::stand_out);
+  m.def("gather_bodies", bodies::gather);
+  m.def("read_signs", bodies::read_signs);
+}

@@ -1,0 +1,57 @@
+"""What lies between lite's layers. Maps are B×H×W×C. On a tape, each is its namesake in csrc/lite.h."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from dynvo.sceneflow import se3
+from dynvo.sceneflow.dispatch import fused
+from dynvo.sceneflow.projection import CELL, centres
+
+DEPTH_GAIN = 20  # cells of flow that are about as sure as one unit of scaled inverse depth
+
+
+@fused(lambda image, side: [(1, image.shape[2] // side, image.shape[3] // side, side * side)])
+def blocks(image: Tensor, side: int) -> Tensor:
+    """Each square of a B×C×H×W image as channels, which convolutions handle far faster."""
+    return functional.pixel_unshuffle(image, side).permute(0, 2, 3, 1).contiguous()
+
+
+@fused(lambda features: [features.shape])
+def normalised(features: Tensor) -> Tensor:
+    return 2 * functional.normalize(features, dim=-1)
+
+
+@fused(lambda inverse, *_: [centres(inverse).shape, (1, 4)])
+def coarse_grid(inverse: Tensor, scale: Tensor, intrinsics: Tensor, shift: int) -> tuple[Tensor, Tensor]:
+    """The cells' scaled inverse depths, and the intrinsics of their grid, which starts at pixel `shift`."""
+    coarse = torch.cat([intrinsics[:, :2], intrinsics[:, 2:] - shift], 1) / CELL
+    return centres(inverse) / scale[:, None, None], coarse
+
+
+@fused(lambda trunk, nearness: [(*nearness.shape, trunk.shape[3] + 4)])
+def with_depth(trunk: Tensor, nearness: Tensor) -> Tensor:
+    level = nearness.abs().log().clamp(-5, 2) + 1
+    steps = [(5 * level.diff(dim=n, append=level.narrow(n, -1, 1))).tanh() for n in (1, 2)]
+    return torch.cat([trunk, torch.stack([level, *steps, (nearness < 0).float()], -1).to(trunk.dtype)], -1)
+
+
+@fused(lambda field, scale: [field.shape])
+def in_metres(field: Tensor, scale: Tensor) -> Tensor:
+    return se3.scaled(field, 1 / scale[:, None, None, None])
+
+
+@fused(lambda motion, cues, scale: [(*cues.shape[:3], motion.shape[3] + cues.shape[3])])
+def with_cues(motion: Tensor, cues: Tensor, scale: Tensor) -> Tensor:
+    """The cue of depth is brought from 1/metres to the like of the flow's pixels."""
+    depth = (cues[..., 2:3] * (CELL * DEPTH_GAIN / scale[:, None, None, None])).clamp(-8, 8)
+    return torch.cat([motion, cues[..., :2], depth, cues[..., 3:]], -1).clamp(-50, 50)
+
+
+@fused(lambda seen, *_: [seen.shape] * 2)
+def targets(seen: Tensor, motion: Tensor, revision: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+    """With their confidence. The network picks its own revision or the patch's, finer but short."""
+    units = seen.new_ones(3)
+    units[2].fill_(1 / DEPTH_GAIN)  # in place, as a copy would wait for the device
+    chosen = torch.lerp(revision[..., :3], motion[..., 8:11] / CELL, revision[..., 3:].sigmoid())
+    return seen + units * chosen, logits.sigmoid() / units**2

@@ -1,0 +1,105 @@
+"""The CPU's counterpart of CUDA graphs: lite's kernel calls, noted once and then replayed without torch.
+
+Its maps are so small that Python and torch would take as long between the kernels as these do.
+"""
+
+from collections.abc import Hashable
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from dynvo import native
+from dynvo.sceneflow import dispatch
+from dynvo.sceneflow.cuda.graphs import MOST_GRAPHS, Work
+
+
+class _View(NamedTuple):
+    """Where a float32 tensor lies, in bytes."""
+
+    storage: int
+    offset: int
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> "_View":
+        storage, strides = tensor.untyped_storage().data_ptr(), tuple(4 * n for n in tensor.stride())
+        return cls(storage, tensor.data_ptr() - storage, tuple(tensor.shape), strides)
+
+    def on(self, memory: np.ndarray) -> np.ndarray:
+        return np.ndarray(self.shape, np.float32, memory, self.offset, self.strides)
+
+
+def _memory(size: int) -> np.ndarray:
+    return torch.empty(size, dtype=torch.uint8).numpy()  # aligned to a cache line, as numpy's is not
+
+
+class Tape:
+    """`work` must compute with kernels alone. Between those, it may take views of tensors."""
+
+    def __init__(self, work: Work, inputs: list[Tensor]) -> None:
+        inputs = [torch.empty_like(tensor) for tensor in inputs]  # each with a storage of its own
+        with dispatch.noting() as noted:
+            outputs = work(*inputs)
+        self.inputs, self.outputs = [_View.of(t).storage for t in inputs], list(map(_View.of, outputs))
+        self.calls = [(getattr(native.kernels, name), arguments) for name, arguments in noted]
+
+        # Every tensor, as the list that holds it and its place there.
+        uses = [
+            (call, held, place, _View.of(held[place]))
+            for call, (_, arguments) in enumerate(self.calls)
+            for held in (arguments, *(a for a in arguments if isinstance(a, list)))
+            for place in range(len(held))
+            if isinstance(held[place], Tensor)
+        ]
+        sizes = {view.storage: held[place].untyped_storage().nbytes() for _, held, place, view in uses}
+        last = {view.storage: call for call, _, _, view in uses}
+        self.fresh = {
+            view.storage: sizes[view.storage] for view in self.outputs if view.storage not in self.inputs
+        }
+        self.changing = [use[1:] for use in uses if use[3].storage in (*self.inputs, *self.fresh)]
+
+        # The others take memory whose last reader is done, the latest first, which is still in the cache.
+        homes: dict[int, np.ndarray] = {}
+        taken: list[tuple[int, np.ndarray]] = []  # until which call
+        for call, held, place, view in uses:
+            if view.storage in (*self.inputs, *self.fresh):
+                held[place] = None
+                continue
+            if view.storage not in homes:
+                size = sizes[view.storage]
+                free = [n for n, (until, home) in enumerate(taken) if until < call and len(home) >= size]
+                home = taken.pop(max(free, key=lambda n: taken[n][0]))[1] if free else _memory(size)
+                homes[view.storage] = home
+                taken.append((last[view.storage], home))
+            held[place] = view.on(homes[view.storage])
+
+    def replay(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        memory = {storage: _memory(size) for storage, size in self.fresh.items()}
+        memory.update(zip(self.inputs, native.arrays(*inputs), strict=True))
+        for held, place, view in self.changing:
+            held[place] = view.on(memory[view.storage])
+        threads = torch.get_num_threads()
+        for kernel, arguments in self.calls:
+            kernel(*arguments, threads)
+        return tuple(torch.from_numpy(view.on(memory[view.storage])) for view in self.outputs)
+
+
+class Tapes:
+    """As `Graphs`, for float32."""
+
+    def __init__(self) -> None:
+        self.tapes: dict[Any, Tape] = {}
+        self.lock = Lock()  # a tape has one set of buffers
+
+    def run(self, name: Hashable, work: Work, *inputs: Tensor) -> tuple[Tensor, ...]:
+        key = name, *(tensor.shape for tensor in inputs)
+        with self.lock:
+            if key not in self.tapes:
+                if len(self.tapes) == MOST_GRAPHS:
+                    del self.tapes[next(iter(self.tapes))]
+                self.tapes[key] = Tape(work, [tensor.contiguous() for tensor in inputs])
+            return self.tapes[key].replay(list(inputs))
