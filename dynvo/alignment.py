@@ -13,6 +13,9 @@ SENSOR_DEPTH_WEIGHT = 0.4  # depth is seldom taken at the very moment of the ima
 STEREO_DEPTH_WEIGHT = 0.05  # neighbouring disparities share their errors
 CORRELATED = 100  # samples share their errors: their information counts this many times too much
 NO_PRIOR = np.zeros((6, 6))
+# A stereo keyframe's depths err together, which this many times their deviation allows for. The turn is then
+# found from the directions that its samples move in, and only the scale from how far.
+DEPTH_DOUBT = 2
 SETTLED = 0.5  # squared deviations: a shorter step ends a pass
 
 # Passes of (level, stride over the samples, most iterations). The last takes all, at level 0.
@@ -35,9 +38,9 @@ class Tally(NamedTuple):
 class Alignment(NamedTuple):
     motion: np.ndarray  # 4×4: takes the samples into the frame's camera
     information: np.ndarray  # 6×6, of a twist in that camera, were the samples' errors independent
-    offset: np.ndarray  # the row of [H | b] for a constant added to the samples' inverse depths
     tally: Tally
-    # 2×N deviations: of brightness, and by which the frame is nearer there, which is infinite out of view.
+    # 3×N deviations: of brightness; by which the frame is nearer there, which is infinite out of view;
+    # and of brightness for each 1/metre of the sample's own inverse depth.
     errors: np.ndarray
     cells: np.ndarray  # where each sample lands
 
@@ -51,19 +54,33 @@ def align(
     passes: list[tuple[int, int, int]] = COARSE_TO_FINE,
     brightness_noise: float = BRIGHTNESS_NOISE,
     bounds: np.ndarray | None = None,
+    levers: np.ndarray | None = None,
 ) -> Alignment:
     """Takes `select_samples`. `trust` weighs the frame's cells; `prior` is the information of `start`.
 
     With K starts, body k has the samples from bounds[k] up to bounds[k + 1].
+    A keyframe's samples come with their `levers`: see csrc/samples.h.
     """
     motions = start.reshape(-1, 4, 4).copy()
     count = len(motions)
-    information, offset, tally = np.empty((count, 6, 6)), np.empty((count, 8)), np.empty((count, 6))
-    errors, cells = np.empty((2, len(samples)), np.float32), np.empty(len(samples), np.int32)
-    noise = brightness_noise, DEPTH_SHARE, STEREO_DEPTH_WEIGHT if frame.stereo else SENSOR_DEPTH_WEIGHT
-    given = samples, np.array([0, len(samples)]) if bounds is None else bounds, frame.view, trust, noise
-    results = motions, information, offset, tally, errors, cells
+    information, tally = np.empty((count, 6, 6)), np.empty((count, 6))
+    errors, cells = np.empty((3, len(samples)), np.float32), np.empty(len(samples), np.int32)
+    noise = (
+        brightness_noise,
+        DEPTH_SHARE,
+        STEREO_DEPTH_WEIGHT if frame.stereo else SENSOR_DEPTH_WEIGHT,
+        DEPTH_DOUBT * frame.stereo,
+    )
+    given = (
+        samples,
+        levers,
+        np.array([0, len(samples)]) if bounds is None else bounds,
+        frame.view,
+        trust,
+        noise,
+    )
+    results = motions, information, tally, errors, cells
     kernels.align(*given, passes, SETTLED, prior.reshape(-1, 6, 6), *results, threads())
     if start.ndim == 2:
-        return Alignment(motions[0], information[0], offset[0], Tally(*tally[0].tolist()), errors, cells)
-    return Alignment(motions, information, offset, Tally(*tally.T), errors, cells)
+        return Alignment(motions[0], information[0], Tally(*tally[0].tolist()), errors, cells)
+    return Alignment(motions, information, Tally(*tally.T), errors, cells)

@@ -1,34 +1,43 @@
 """Depth from a rectified stereo pair."""
 
-import cv2
+from typing import NamedTuple
+
 import numpy as np
 
-from dynvo.alignment import CORRELATED, Alignment
 from dynvo.camera import Camera
 from dynvo.errors import InputError
 from dynvo.inputs import checked_image, require_same_size
-from dynvo.sceneflow.frames import invert, to_grey
+from dynvo.native import kernels, threads
+from dynvo.sceneflow.frames import blur, invert, to_grey
 
-OVERSTEP = 2.0  # a robustly weighted step falls short of the optimum
-WINDOW = 7, 7
-BLANK = 0.015  # the variance of the brightness's slope, over the brightness, as noise grows with that
-BLANK_REACH = np.ones((5, 5), np.uint8)
+# Of census bits: for a disparity that changes by a pixel, by more, and by more at an edge of the image.
+PENALTIES = 8, 60, 24
+LEAST_NEIGHBOURS = 26  # of like disparity, among the 49 round a pixel
+BLANK = 8e-6  # the variance of the brightness's slope, over the brightness, as noise grows with that
 LEAST_DISPARITY = 0.25  # pixels: the depth of what is further cannot be told from infinity
 
 
-def disparity(left: np.ndarray, right: np.ndarray, sure: bool = False) -> np.ndarray:
+class Correction(NamedTuple):
+    """Disparities are multiplied by `gain`, and then get their column's and their row's pixels."""
+
+    gain: float
+    columns: np.ndarray
+    rows: np.ndarray
+
+    def undone(self, disparities: np.ndarray) -> np.ndarray:
+        return (disparities - self.columns - self.rows[:, None]) / self.gain * (disparities > 0)
+
+
+def disparity(
+    left: np.ndarray, right: np.ndarray, sure: bool = False, correction: Correction | None = None
+) -> np.ndarray:
     """float32 pixels with 0 for holes, from uint8 grey images. `sure` leaves out blank areas, as of sky."""
-    reach = 16 * max(3, round(left.shape[1] / 160))
-    matcher = cv2.StereoSGBM.create(0, reach, 5, 200, 800, 1, 31, 10, 60, 2, cv2.STEREO_SGBM_MODE_SGBM_3WAY)
-    # The matcher leaves out the first `reach` columns, though most of them are in the right image too.
-    wider = [cv2.copyMakeBorder(image, 4, 4, reach, 4, cv2.BORDER_REPLICATE) for image in (left, right)]
-    coarse = matcher.compute(wider[0], wider[1])[4:-4, reach:-4].astype(np.float32) * np.float32(1 / 16)
-    found = (coarse >= 0) & (coarse <= np.arange(left.shape[1]))
-    if sure:
-        slope = cv2.Sobel(left, cv2.CV_32F, 1, 0, scale=1 / 8)
-        texture = cv2.sqrBoxFilter(slope, -1, WINDOW) - cv2.blur(slope, WINDOW) ** 2
-        found &= cv2.dilate(texture, BLANK_REACH) > BLANK * cv2.boxFilter(left, cv2.CV_32F, WINDOW)
-    return np.maximum(coarse, LEAST_DISPARITY) * found
+    whole, found = np.empty((2, *left.shape), np.float32)
+    kernels.match_stereo(left, right, 16 * max(3, round(left.shape[1] / 160)), PENALTIES, whole, threads())
+    correction = correction or Correction(1, *(np.zeros(n, np.float32) for n in left.shape[::-1]))
+    limits = LEAST_NEIGHBOURS, BLANK * sure, LEAST_DISPARITY
+    kernels.refine_disparity(blur(left), blur(right), whole, *limits, *correction, found, threads())
+    return found
 
 
 def in_stereo_order(left: np.ndarray, right: np.ndarray) -> bool:
@@ -41,40 +50,15 @@ def in_stereo_order(left: np.ndarray, right: np.ndarray) -> bool:
     return bool(given > 1.5 * swapped + 0.1)
 
 
-def stereo_inverse_depth(
-    left: np.ndarray, right: np.ndarray, camera: Camera, sure: bool = False
-) -> np.ndarray:
+def per_pixel(camera: Camera) -> float:
+    """The inverse depth of a pixel of disparity, in 1/metres."""
     if camera.baseline is None:
         raise InputError("a right image needs the stereo baseline: give it to the Camera, in metres")
-    return disparity(to_grey(left), to_grey(right), sure) * np.float32(1 / (camera.fx * camera.baseline))
+    return 1 / (camera.fx * camera.baseline)
 
 
 def stereo_depth(left: np.ndarray, right: np.ndarray, camera: Camera) -> np.ndarray:
     """float32 metres on the left image's pixels, with 0 for holes. Images are uint8, RGB or grey."""
     left, right = checked_image(left, "the left image"), checked_image(right, "the right image")
     require_same_size(right, left, "the right image")
-    return invert(stereo_inverse_depth(left, right, camera))
-
-
-class DisparityOffset:
-    """The constant that a rig's disparities lack, which a hundredth of a degree between its cameras causes.
-
-    It stretches the path by a percent or more. Parallax shows it, as the camera passes things near and far.
-    """
-
-    def __init__(self, camera: Camera) -> None:
-        self.inverse_depth = 0.0  # to add, in 1/metres
-        self.pixel = 1 / (camera.fx * (camera.baseline or 1))
-        self.information = (0.3 * self.pixel) ** -2
-
-    def correct(self, inverse: np.ndarray) -> np.ndarray:
-        return np.maximum(
-            inverse + np.float32(self.inverse_depth), np.float32(LEAST_DISPARITY * self.pixel)
-        ) * (inverse > 0)
-
-    def update(self, found: Alignment) -> None:
-        """`found` aligns a corrected frame's static samples against the frame before."""
-        shared, own, error = found.offset[:6], found.offset[6], found.offset[7]
-        own = max(own - shared @ np.linalg.solve(found.information + np.eye(6), shared), 0)
-        self.information = min(self.information + own / CORRELATED, (0.005 * self.pixel) ** -2)
-        self.inverse_depth += OVERSTEP * error / CORRELATED / self.information
+    return invert(per_pixel(camera) * disparity(to_grey(left), to_grey(right)))

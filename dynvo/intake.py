@@ -7,14 +7,15 @@ import numpy as np
 
 from dynvo.camera import Camera
 from dynvo.config import Config
-from dynvo.depth import DisparityOffset, in_stereo_order, stereo_inverse_depth
+from dynvo.depth import disparity, in_stereo_order
 from dynvo.errors import InputError
 from dynvo.inputs import checked_depth, checked_image, require_same_size, size_of
 from dynvo.lens import Lens
+from dynvo.rig import Offsets, Rows
 from dynvo.sceneflow.frames import invert, to_grey
-from dynvo.threads import yield_cores
 
 FURTHEST_SCENE = 250  # metres: a median depth beyond this is in other units
+FIRST_LOOKS = 3  # at a stereo rig's first pair, while its rows are being aligned
 
 
 class Shot(NamedTuple):
@@ -30,7 +31,8 @@ class Intake:
     """A frame that it refuses changes nothing."""
 
     lens: Lens
-    offset: DisparityOffset
+    rows: Rows
+    offsets: Offsets
 
     def __init__(self, camera: Camera, config: Config, colour: bool) -> None:
         self.camera, self.config, self.colour = camera, config, colour
@@ -46,7 +48,6 @@ class Intake:
         if self.last is None:
             self._require_fit(image)
             self.lens = Lens(self.camera, image.shape, self.config.working_pixels)
-            self.offset = DisparityOffset(self.lens.camera)
         elif image.shape[:2] != self.lens.shape:
             height, width = self.lens.shape
             raise InputError(f"the image is {size_of(image)} but the earlier ones are {width}×{height}")
@@ -89,7 +90,15 @@ class Intake:
         return inverse
 
     def _from_stereo(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        yield_cores()
-        inverse = stereo_inverse_depth(left, right, self.lens.camera, sure=True)
+        if self.last is None:
+            self.rows, self.offsets = Rows(left.shape), Offsets(self.lens.camera, left.shape)
         self.plausible = self.plausible or in_stereo_order(left, right)
-        return self.offset.correct(inverse)
+        self.rows.rest -= 1
+        correction = self.offsets.correction()
+        for _ in range(1 if self.last else FIRST_LOOKS):
+            aligned = self.rows.align(right)
+            found = disparity(left, aligned, sure=True, correction=correction)
+            if self.rows.rest <= 0:
+                self.rows.learn(left, aligned, correction.undone(found))
+        found *= self.offsets.pixel
+        return found

@@ -21,6 +21,7 @@ LEAST_SUPPORT, LEAST_SHARE = 15, 0.35
 USED_AT_ONCE = 3
 HALF_LIKE_PARALLAX = 0.25  # radians
 LIKE_ENOUGH = 0.6  # of the best likeness
+DEPTH_RATE = 0.5  # of what a frame says of a stereo sample's depth: all frames share the sample's noise
 IDENTITY = np.eye(4)
 
 
@@ -104,20 +105,22 @@ class Keyframes:
         """Refines the frame's pose from this one, of which `prior` is the information."""
         samples = np.empty((sum(len(keyframe.samples) for keyframe in keyframes), SAMPLE), np.float32)
         placings = undo(pose) @ self.poses.take([keyframe.number for keyframe in keyframes], 0)
-        kernels.place_samples([keyframe.samples for keyframe in keyframes], placings, samples)
-        found = align(samples, frame, IDENTITY, trust, prior, passes)
+        levers = np.empty((len(samples), 3), np.float32)
+        kernels.place_samples([keyframe.samples for keyframe in keyframes], placings, samples, levers)
+        found = align(samples, frame, IDENTITY, trust, prior, passes, levers=levers)
         return Match(keyframes, pose @ undo(found.motion), found)
 
     def revise(self, match: Match, frame: Frame, belief: np.ndarray) -> float:
         """Samples take on the belief in the surface that they land on; those seen through have left.
 
+        Parallax refines a stereo sample's depth.
         Gives the share of the frame's static surfaces that the keyframes know.
         """
         found, known = match.found, np.empty(len(belief), bool)
         sets = [keyframe.samples for keyframe in match.keyframes]
         for keyframe, mass in zip(
             match.keyframes,
-            kernels.revise_samples(sets, found.errors, found.cells, belief, known),
+            kernels.revise_samples(sets, found.errors, found.cells, belief, DEPTH_RATE * frame.stereo, known),
             strict=True,
         ):
             keyframe.used, keyframe.mass = frame.time, mass

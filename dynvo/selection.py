@@ -5,9 +5,9 @@ import numpy as np
 from dynvo.frame import LEVELS, Frame
 from dynvo.native import kernels
 
-SAMPLE = 4 + LEVELS  # a row of x, y, z, a weight, and the brightness at each level
+SAMPLE = 5 + LEVELS  # a row of x, y, z, a weight, the variance of 1/z, and the brightness at each level
 SHARE = 0.52  # of the candidates, at most
-STEREO_SHARE = 0.42  # faint texture has poor disparities, which on the ground make the path curve upwards
+STEREO_SHARE = 0.38  # faint texture has poor disparities, which on the ground make the path curve upwards
 
 
 def select_samples(frame: Frame, belief: np.ndarray) -> np.ndarray:

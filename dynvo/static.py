@@ -18,7 +18,7 @@ UNSEEN = 0.25  # the belief in a surface that has just come into view
 SUSPECT = 0.02
 BACKDROP, AFLOAT = 0.2, 1.3  # the furthest such share of the view, and how many times nearer is before it
 TRUST_TIME, DOUBT_TIME = 1.0, 0.06  # seconds over which belief rises and falls
-FAR = 15  # deviations of inverse depth: further points are mostly the blurred edges of nearer ones
+FAR = 8  # deviations of inverse depth: further points are mostly the blurred edges of nearer ones
 FORGET_TIME = 3.0
 LEAST_BACKING, LEAST_AGREEMENT = 0.01, 0.05  # shares of the view
 LEAST_BORNE = 0.22  # by chance, up to half as many agree
@@ -54,6 +54,7 @@ def first_belief(frame: Frame) -> np.ndarray:
 class World(NamedTuple):
     """The static cluster of one frame."""
 
+    samples: np.ndarray
     found: Alignment  # its motion, into the previous camera
     belief: np.ndarray
     evidence: Evidence
@@ -104,7 +105,7 @@ class StaticMemory:
         )
         evidence = Evidence(flow, previous, found.motion, belief)
         borne = found.tally.textured_agreeing / (found.tally.textured_in_sight + 5)
-        return World(found, belief, evidence, float(backing @ frame.measured) / len(backing), borne)
+        return World(samples, found, belief, evidence, float(backing @ frame.measured) / len(backing), borne)
 
     def update(self, world: World, movers: np.ndarray, interval: float) -> None:
         rise, fall = (1 - exp(-interval / time) for time in (TRUST_TIME, DOUBT_TIME))

@@ -1,8 +1,8 @@
 """The thread pools that tracking uses.
 
 Idle threads of one pool spin, and slow another down by a third. So a frame runs on OpenMP's, and on a single
-thread while other work wants the cores. OpenCV's count is left alone: changing it while another thread is
-in OpenCV can end the process.
+thread while other work wants the cores. OpenCV gets only jobs too small for its own, whose count is left
+alone: changing it while another thread is in OpenCV can end the process.
 """
 
 from collections.abc import Iterator
@@ -17,7 +17,6 @@ from threadpoolctl import ThreadpoolController
 STALLED, JAMMED = 2.5, 5  # times the quickest, of fixed work and of a whole frame
 STRIKE = 4  # calm frames that make up for a stalled one
 SHORTEST_PAUSE, LONGEST_PAUSE = 16, 512  # frames
-SOFT_PAUSE = 1  # OpenMP's omp_pause_soft
 
 
 class _Silenced:
@@ -47,12 +46,6 @@ class _Silenced:
 
 _silenced = _Silenced()
 _openmp = ThreadpoolController().select(user_api="openmp").lib_controllers
-
-
-def yield_cores() -> None:
-    """Before a long call of OpenCV's: OpenMP's idle threads would spin on the cores that it needs."""
-    for library in _openmp:
-        getattr(library.dynlib, "omp_pause_resource_all", int)(SOFT_PAUSE)
 
 
 class Threads:

@@ -6,7 +6,7 @@
 
 namespace dynvo::align {
 
-using samples::kBrightness, samples::kWeight, samples::kWidth;
+using samples::kBrightness, samples::kWeight, samples::kVariance, samples::kWidth;
 using Pass = std::array<int, 3>;  // level, stride over the rows, most iterations
 
 // A row's errors are in deviations: of brightness, and by which the frame is nearer there; infinite out of view.
@@ -35,24 +35,18 @@ struct Plane {
   DYNVO_INLINE Lanes by_v(float scale) const { return scale * (corners.low_left - corners.top_left + x * twist()); }
 };
 
-// The normal equations of some rows, and the row of [H | b] that a seventh unknown would add: a constant
-// to be added to the rows' inverse depths.
-struct Sums {
-  Normal<Lanes> normal;
-  Lanes offset[8] = {};
+using Sums = Normal<Lanes>;
 
-  void operator+=(const Sums& other) {
-    for (int n = 0; n < 21; ++n) normal.h[n] += other.normal.h[n];
-    for (int n = 0; n < 6; ++n) normal.b[n] += other.normal.b[n];
-    for (int n = 0; n < 8; ++n) offset[n] += other.offset[n];
-  }
-};
+inline void operator+=(Sums& sums, const Sums& more) {
+  for (int n = 0; n < 21; ++n) sums.h[n] += more.h[n];
+  for (int n = 0; n < 6; ++n) sums.b[n] += more.b[n];
+}
 
 // Rows in lanes, for one pass. An iteration goes over a run of them in stages, each of which is too short
 // for one batch's waits to hold up the next.
 struct Batch {
-  Point<Lanes> point;
-  Lanes weight, brightness, darker, hidden;
+  Point<Lanes> point, lever;
+  Lanes weight, variance, brightness, darker, hidden, by_depth;
   Indices pixel;
 };
 constexpr int kPiece = 256 / kLanes, kRun = 4;  // batches; sums go by pieces, so that threads do not change them
@@ -60,17 +54,23 @@ constexpr int kPiece = 256 / kLanes, kRun = 4;  // batches; sums go by pieces, s
 struct Direct {
   const View& view;
   samples::Rows rows;
+  In<-1, 3> levers;  // see samples::place; may be None
   In<-1> trust;  // weighs the frame's cells; may be None
-  // The deviation of brightness; that of inverse depth, as a share on top of the view's; the depth term's weight.
-  std::array<float, 3> noise;
-  Out<2, -1> errors;
+  // The deviation of brightness; that of inverse depth, as a share on top of the view's; the depth term's weight;
+  // how many times the deviation of the rows' own inverse depths is allowed for.
+  std::array<float, 4> noise;
+  Out<3, -1> errors;
   Array<int32_t, -1> cells;  // where each row lands
 
   void gather_rows(const Motion<float>& now, int first, int end, const Pass& pass, Batch& batch) const {
     const Indices row = first + lane_numbers() * pass[1], index = lesser(row, Indices{} + (end - 1)) * kWidth;
     const auto read = [&](int column) { return gather(rows.data() + column, index); };
     batch.point = {read(0), read(1), read(2)}, batch.brightness = read(kBrightness + pass[0]);
-    batch.weight = row < end ? read(kWeight) : Lanes{};
+    batch.weight = row < end ? read(kWeight) : Lanes{}, batch.variance = Lanes{}, batch.lever = Point<Lanes>{};
+    if (const Indices i = lesser(row, Indices{} + (end - 1)) * 3; levers.is_valid() && noise[3] > 0) {
+      batch.lever = {gather(levers.data(), i), gather(levers.data() + 1, i), gather(levers.data() + 2, i)};
+      batch.variance = noise[3] * noise[3] * read(kVariance);
+    }
     if (!trust.is_valid()) return;
     const Point<Lanes> at = projected(now(batch.point), view.k);
     batch.weight *= Sampler((at.x + 0.5f) / kCell - 0.5f, (at.y + 0.5f) / kCell - 0.5f, view.rows, view.columns)(trust.data());
@@ -111,14 +111,17 @@ struct Direct {
           DYNVO_UNROLL
           for (int c = 0; c < 6; ++c) jacobian[c] = by_u * seen.jacobian[0][c] + by_v * seen.jacobian[1][c] + by_d * seen.jacobian[2][c];
           const Lanes robust = 1 / (variance + error * error * (1.f / 6)), whole = share * variance * robust * robust;  // Geman-McClure
-          sums.normal.add(jacobian, whole, error, kAllColumns);
-          return whole;
+          sums.add(jacobian, whole, error, kAllColumns);
         };
         batch.darker = batch.brightness - bright[n].value(), batch.hidden = inside[n] > 0 ? apart : splat<Lanes>(INFINITY);
-        const Lanes whole = add(bright[n].by_u(fine), bright[n].by_v(fine), 0, batch.darker, splat<Lanes>(noise[0] * noise[0]), sighted);
-        const Lanes by_offset = batch.point.z * (jacobian[0] * now.m[0][3] + jacobian[1] * now.m[1][3] + jacobian[2] * now.m[2][3]);
+        const Lanes slope_u = bright[n].by_u(fine), slope_v = bright[n].by_v(fine);
+        Lanes by_depth{};
+        const Lanes lever[3] = {batch.lever.x, batch.lever.y, batch.lever.z};
         DYNVO_UNROLL
-        for (int c = 0; c < 8; ++c) sums.offset[c] += whole * by_offset * (c < 6 ? jacobian[c] : c == 6 ? by_offset : batch.darker);
+        for (int c = 0; c < 3; ++c)
+          by_depth += (slope_u * seen.jacobian[0][c] + slope_v * seen.jacobian[1][c]) * lever[c];
+        batch.by_depth = by_depth;
+        add(slope_u, slope_v, 0, batch.darker, noise[0] * noise[0] + by_depth * by_depth * batch.variance, sighted);
         const Lanes by_u = near[n].by_u(coarse), by_v = near[n].by_v(coarse), slope = slack * (magnitude(by_u) + magnitude(by_v));
         const Lanes smooth = least > 0 ? (most - least < 0.1f * least + deviation ? noise[2] * weight : Lanes{}) : Lanes{};
         add(by_u, by_v, -1, d - near[n].value(), deviation * deviation + slope * slope, smooth);
@@ -134,6 +137,7 @@ struct Direct {
       const Lanes brightness = batch.darker / noise[0], hidden = batch.hidden;
       const Indices cell = gather(view.owners.data(), batch.pixel), real = lane_numbers() < span.count;
       span.store(&errors(0, first), brightness), span.store(&errors(1, first), hidden), span.store(&cells(first), cell);
+      span.store(&errors(2, first), batch.by_depth / noise[0]);
       // A blank patch agrees with anything, and what a mover hides says nothing.
       const Lanes texture = lesser(magnitude(batch.brightness) / (kLike * noise[0]), splat<Lanes>(1));
       Lanes weight = gather(&rows(first, kWeight), span.numbers() * kWidth) * texture * texture;
@@ -167,7 +171,7 @@ struct Direct {
         }
         total = {};
         for (int piece = 0; piece < pieces; ++piece) total += parts[piece].sums;
-        if (!pass[2] || estimate.step(total.normal) < settled) break;
+        if (!pass[2] || estimate.step(total) < settled) break;
       }
     }
 #pragma omp parallel for num_threads(threads) if (threads > 1 && most > 1)
@@ -184,25 +188,24 @@ struct Direct {
   }
 };
 
-inline void to_frame(samples::Rows rows, Numbers bounds, const View& view, In<-1> trust, std::array<float, 3> noise,
+inline void to_frame(samples::Rows rows, In<-1, 3> levers, Numbers bounds, const View& view, In<-1> trust, std::array<float, 4> noise,
                      std::vector<Pass> passes, float settled, GivenInformations priors, rigid::Matrices motions,
-                     Informations informations, rigid::Rows<8> offsets, rigid::Rows<kCounts> counts, Out<2, -1> errors,
+                     Informations informations, rigid::Rows<kCounts> counts, Out<3, -1> errors,
                      Array<int32_t, -1> cells, int threads) {
   const int groups = count_groups(bounds, rows.shape(0));
-  require_alike(1, motions, informations, offsets, counts);
+  require_alike(1, motions, informations, counts);
   require(motions.shape(0) == size_t(groups) && errors.shape(1) == rows.shape(0) && cells.shape(0) == rows.shape(0),
           "the reports do not fit the rows");
   require(!passes.empty() && passes.back()[0] == 0 && passes.back()[1] == 1, "the last pass must take all, at level 0");
   for (const auto& [level, stride, most] : passes) require(unsigned(level) < kLevels && stride > 0, "there is no such pass");
   if (trust.is_valid()) view.require_cells(0, trust);
   if (groups) prior_of(priors, 0, groups);  // nothing may throw on another thread
-  const Direct direct{view, rows, trust, noise, errors, cells};
+  const Direct direct{view, rows, levers, trust, noise, errors, cells};
   const auto refine = [&](int n, int inner_threads) {
     const Estimate estimate(&motions(n, 0, 0), prior_of(priors, n, groups));
     const Sums sums = direct.refine(estimate, bounds(n), bounds(n + 1), passes, settled, &counts(n, 0), inner_threads);
-    for (int c = 0; c < 8; ++c) offsets(n, c) = sum(sums.offset[c]);
     for (int r = 0; r < 6; ++r)
-      for (int c = 0; c <= r; ++c) informations(n, r, c) = informations(n, c, r) = sum(sums.normal.h[sums.normal.at(r, c)]);
+      for (int c = 0; c <= r; ++c) informations(n, r, c) = informations(n, c, r) = sum(sums.h[sums.at(r, c)]);
   };
   if (groups == 1) return refine(0, threads);
 #pragma omp parallel for schedule(dynamic) num_threads(threads)
@@ -211,8 +214,9 @@ inline void to_frame(samples::Rows rows, Numbers bounds, const View& view, In<-1
 
 // Keyframes' samples, as they were aligned, take on the belief in the cells that they land on; those that
 // were seen through have left. `known` gets whether any sample agrees with each cell. Returns each set's weight.
-inline std::vector<float> revise(std::vector<samples::NewRows> sets, In<2, -1> errors, Array<const int32_t, -1> cells, In<-1> belief,
-                   NewFlags known) {
+// Each one's depth takes a Kalman step on its error of brightness, which counts by `rate`.
+inline std::vector<float> revise(std::vector<samples::NewRows> sets, In<3, -1> errors, Array<const int32_t, -1> cells, In<-1> belief,
+                   float rate, NewFlags known) {
   require_alike(1, belief, known);
   require(errors.shape(1) == cells.shape(0), "the errors do not fit the cells");
   std::fill_n(known.data(), known.size(), false);
@@ -225,6 +229,12 @@ inline std::vector<float> revise(std::vector<samples::NewRows> sets, In<2, -1> e
       const float hidden = errors(1, i), sighted = in_sight(hidden), left = hidden < -kSight;
       const size_t cell = std::min(size_t(cells(i)), known.size() - 1);
       mass += row[kWeight] += (0.3f * left + 0.1f * sighted) * (sighted * belief(cell) - row[kWeight]);
+      if (rate && sighted) {
+        const float error = errors(0, i), slope = errors(2, i), robust = 1 / (1 + error * error / 6), weight = rate * robust * robust;
+        row[kVariance] /= 1 + row[kVariance] * weight * slope * slope;
+        const float nearer = clamp(1 + row[2] * row[kVariance] * weight * slope * error, 0.8f, 1.25f);
+        for (int c = 0; c < 3; ++c) row[c] /= nearer;
+      }
       known(cell) |= agrees(errors(0, i), hidden);
     }
     masses.push_back(mass);

@@ -80,7 +80,7 @@ enum Sign { kLately, kSince, kVacant, kChanged, kSigns };
 
 // Takes the errors of four alignments: by each body's motion and the world's, into the previous frame and an
 // older one. See proof.py.
-inline void read_signs(samples::Rows rows, Numbers bounds, std::array<In<2, -1>, 4> errors, bool depth_lately,
+inline void read_signs(samples::Rows rows, Numbers bounds, std::array<In<3, -1>, 4> errors, bool depth_lately,
                        Array<double, kSigns, -1> signs) {
   const int count = align::count_groups(bounds, rows.shape(0));
   require(signs.shape(1) == size_t(count), "the signs do not fit the bodies");

@@ -3,6 +3,8 @@
 #include "filters.h"
 #include "owners.h"
 #include "raycast.h"
+#include "stereo.h"
+#include "subpixel.h"
 
 void dynvo::bind_images(nanobind::module_& m) {
   m.def("shrink", filters::shrink, kUnlocked);
@@ -14,5 +16,7 @@ void dynvo::bind_images(nanobind::module_& m) {
   m.def("halve", filters::halve, kUnlocked);
   m.def("fill_holes", filters::fill_holes, kUnlocked);
   m.def("assign_owners", owners::assign, kUnlocked);
+  m.def("match_stereo", stereo::match, kUnlocked);
+  m.def("refine_disparity", subpixel::refine, kUnlocked);
   m.def("render", raycast::render, kUnlocked);
 }

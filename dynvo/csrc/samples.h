@@ -6,8 +6,8 @@
 namespace dynvo::samples {
 
 constexpr int kBlock = 4;
-// A sample is a row: x, y, z, its weight, and its brightness at each level of the pyramid.
-constexpr int kWeight = 3, kBrightness = 4, kWidth = kBrightness + kLevels;
+// A sample is a row: x, y, z, its weight, the variance of its inverse depth, and its brightness at each level of the pyramid.
+constexpr int kWeight = 3, kVariance = 4, kBrightness = 5, kWidth = kBrightness + kLevels;
 using Rows = In<-1, kWidth>;
 using NewRows = Out<-1, kWidth>;
 
@@ -56,7 +56,7 @@ inline void take(const View& view, const int32_t* pixels, int count, float* rows
     const Indices over = pixel - y * view.width, row = y + (over < 0) - (over >= view.width);  // past float32's integers
     const Lanes u = to_lanes(pixel - row * view.width), v = to_lanes(row);
     const Point<Lanes> point = point_at(u, v, 1 / gather(view.inverse.data(), pixel), view.k);
-    Lanes columns[kWidth] = {point.x, point.y, point.z, {}, gather(view.contrasts[0].data(), pixel)};
+    Lanes columns[kWidth] = {point.x, point.y, point.z, {}, splat<Lanes>(view.noise * view.noise), gather(view.contrasts[0].data(), pixel)};
     for (int level = 1; level < kLevels; ++level)
       columns[kBrightness + level] = sampler_in(view.contrasts[level], view.width, u, v)(view.contrasts[level].data());
     for (int l = 0; l < span.count; ++l)
@@ -94,17 +94,20 @@ inline int select(const View& view, Array<const int32_t, -1, -1> candidates, In<
   return kept;
 }
 
-// Several sets of samples as one, each after its motion.
-inline void place(std::vector<Rows> sets, rigid::GivenMatrices motions, NewRows placed) {
+// Several sets of samples as one, each after its motion. `levers` gets how each point moves with the inverse
+// depth that it was taken at, but for a shift along its new ray.
+inline void place(std::vector<Rows> sets, rigid::GivenMatrices motions, NewRows placed, Out<-1, 3> levers) {
+  require_alike(1, placed, levers);
   require(sets.size() == motions.shape(0), "each set takes a motion");
-  float* to = placed.data();
+  float *to = placed.data(), *lever = levers.data();
   for (size_t n = 0; n < sets.size(); ++n) {
     require(to + sets[n].size() <= placed.data() + placed.size(), "the samples do not fit");
     const Motion<float> motion = rigid::rounded(&motions(n, 0, 0));
-    for (const float *from = sets[n].data(), *end = from + sets[n].size(); from < end; from += kWidth, to += kWidth) {
+    for (const float *from = sets[n].data(), *end = from + sets[n].size(); from < end; from += kWidth, to += kWidth, lever += 3) {
       const Point<float> moved = motion(Point<float>{from[0], from[1], from[2]});
       std::memcpy(to + kWeight, from + kWeight, (kWidth - kWeight) * sizeof(float));
       to[0] = moved.x, to[1] = moved.y, to[2] = moved.z;
+      for (int r = 0; r < 3; ++r) lever[r] = motion.m[r][3] * from[2];
     }
   }
 }

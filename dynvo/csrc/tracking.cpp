@@ -1,6 +1,7 @@
 // Python's view of the kernels that follow the network.
 #include "bindings.h"
 #include "bodies.h"
+#include "calibration.h"
 #include "surfaces.h"
 
 void dynvo::bind_tracking(nanobind::module_& m) {
@@ -32,9 +33,10 @@ void dynvo::bind_tracking(nanobind::module_& m) {
   m.def("find_candidates", samples::candidates, kUnlocked);
   m.def("select_samples", samples::select);
   m.def("place_samples", samples::place);
-  m.def("align", align::to_frame, kAny, kAny, kAny, kOptional, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny,
+  m.def("align", align::to_frame, kAny, kOptional, kAny, kAny, kOptional, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny,
         kAny, kUnlocked);
   m.def("revise_samples", align::revise);
+  m.def("linearise_offsets", calibration::linearise);
 
   m.def("find_ground", surfaces::find_ground);
   m.def("connect", surfaces::connect);

@@ -1,0 +1,96 @@
+"""The small errors that calibration leaves in a stereo rig, learnt from its images."""
+
+import numpy as np
+
+from dynvo.alignment import BRIGHTNESS_NOISE, CORRELATED
+from dynvo.camera import Camera
+from dynvo.depth import Correction, per_pixel
+from dynvo.frame import Frame
+from dynvo.imaging import remap
+from dynvo.native import kernels, threads
+from dynvo.sceneflow.frames import blur, local_contrast
+
+STRIDE = 4  # between the pixels that show how rows are misaligned
+ALIGNED = 0.05  # pixels: after a smaller correction, the next can wait
+REST = 15  # frames
+TERMS = [0, 0, 1, 1, 0, 2], [0, 1, 0, 1, 2, 0]  # the powers of y and of x
+
+PRIOR = np.diag(np.array([0.3, 0.3, 0.3, 1]) ** -2)  # of the offsets' terms, in pixels
+SUREST = 0.01  # pixels: older frames fade so that the constant is known no better, since a rig warms up
+OVERSTEP = 2  # noisy slopes and robust weights make a Gauss-Newton step fall short by half
+BOARD = 10  # baselines away
+
+
+class Rows:
+    """Moves the right image's rows onto the left's.
+
+    A tenth of a pixel between them falsifies the disparity of every slanted edge, and a road has many.
+    """
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.places = np.indices(shape, np.float32)[::-1].copy()
+        self.y, self.x = (
+            np.linspace(-1, 1, n, dtype=np.float32)[:, None] ** np.arange(3, dtype=np.float32) for n in shape
+        )
+        self.shifts = np.zeros((3, 3))  # pixels, by the powers of y and of x
+        self.rest = 0
+
+    def align(self, right: np.ndarray) -> np.ndarray:
+        aligned = np.empty_like(right)
+        kernels.resample(right[..., None], self.places, aligned[..., None], threads())
+        return aligned
+
+    def learn(self, left: np.ndarray, right: np.ndarray, disparity: np.ndarray) -> None:
+        """One Gauss-Newton step, from an aligned pair."""
+        some = np.s_[STRIDE:-STRIDE:STRIDE, STRIDE:-STRIDE:STRIDE]
+        v, u = np.indices(left.shape, np.float32)[:, *some]
+        own, other = (
+            np.array([remap(contrast, np.dstack([x, v + down])) for down in (-1, 0, 1)])
+            for contrast, x in (
+                (local_contrast(blur(left)), u),
+                (local_contrast(blur(right)), u - disparity[some]),
+            )
+        )
+        error, slope = own[1] - other[1], (own[2] - own[0] + other[2] - other[0]) / 4
+        weight = (disparity[some] > 0) / (1 + error**2 / 0.2)
+        terms = self.y[some[0], None, TERMS[0]] * self.x[None, some[1], TERMS[1]]
+        jacobian = ((weight * slope)[..., None] * terms).reshape(-1, len(TERMS[0]))
+        step = np.linalg.solve(
+            jacobian.T @ jacobian + 3 * np.eye(len(TERMS[0])), (weight * error).ravel() @ jacobian
+        )
+        self.shifts[TERMS] += step
+        shifts = self.y @ self.shifts.astype(np.float32) @ self.x.T
+        self.places[1] = np.arange(len(left), dtype=np.float32)[:, None] + shifts
+        self.rest = REST if np.abs(step).max() < ALIGNED else 0
+
+
+class Offsets:
+    """What the disparities lack: a constant, and some times x, y and x², which are a ray's over its z.
+
+    A hundredth of a degree between the cameras stretches the path by a percent or more, and a bowed lens
+    bends it. Parallax shows both, as the camera passes things near and far. It cannot show the scale, so the
+    mean disparity is kept true where a calibration saw its board.
+    """
+
+    def __init__(self, camera: Camera, shape: tuple[int, ...]) -> None:
+        self.camera, self.pixel = camera, per_pixel(camera)
+        self.x, self.y = (
+            (np.arange(shape[1]) - camera.cx) / camera.fx,
+            (np.arange(shape[0]) - camera.cy) / camera.fy,
+        )
+        self.terms, self.information = np.zeros(4), np.zeros((4, 4))  # in pixels
+
+    def correction(self) -> Correction:
+        constant, by_x, by_y, bow = self.terms
+        columns, rows = constant + self.x * (by_x + bow * self.x), by_y * self.y
+        gain = 1 - (columns.mean() + rows.mean()) * BOARD / self.camera.fx
+        return Correction(float(gain), columns.astype(np.float32), rows.astype(np.float32))
+
+    def learn(self, samples: np.ndarray, previous: Frame, motion: np.ndarray) -> None:
+        """From a corrected frame's static samples, and their motion into the frame before."""
+        rows = np.empty((11, len(samples)), np.float32)  # by the twist, by the terms, and the error
+        kernels.linearise_offsets(samples, previous.view, motion, self.pixel, BRIGHTNESS_NOISE, rows)
+        sums = (rows @ rows.T).astype(float) / CORRELATED
+        left = sums[6:10, 6:] - sums[6:10, :6] @ np.linalg.solve(sums[:6, :6] + np.eye(6), sums[:6, 6:])
+        self.information += left[:, :4] - self.information * min(left[0, 0] * SUREST**2, 1)
+        self.terms += OVERSTEP * np.linalg.solve(self.information + PRIOR, left[:, 4])
