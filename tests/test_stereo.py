@@ -84,7 +84,9 @@ def test_a_constant_error_of_disparity_stops_stretching_the_path(monkeypatch):
         poses = follow(scene, times, lambda right: shifted(right, -0.3))[0].poses()
         stretches.append(np.linalg.norm((poses[-1] - poses[10])[:3, 3]) / true - 1)
     assert stretches[0] > 0.02
-    assert abs(stretches[1]) < stretches[0] / 2  # what a calibration would have hidden in the baseline remains
+    assert (
+        abs(stretches[1]) < stretches[0] / 2
+    )  # what a calibration would have hidden in the baseline remains
 
 
 def test_parallax_refines_a_keyframes_depths(monkeypatch):

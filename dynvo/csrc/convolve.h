@@ -93,23 +93,28 @@ template <class Words, bool kWinograd> struct Convolution {
   DYNVO_INLINE void gather_tile(int y, int x, float* to) const {
     const auto source = [&](int row, int column) { return input.has(row, column) ? input.at(row, column) : zeros.data(); };
     if constexpr (kWinograd) {
-      const float* from[16];
-      DYNVO_UNROLL
-      for (int n = 0; n < 16; ++n) from[n] = source(y + (n / 4 - 1) * dilation, x + (n % 4 - 1) * dilation);
       const auto mix = [](Lanes* d, int step) {
         const Lanes a = d[0], b = d[step], c = d[2 * step], e = d[3 * step];
         d[0] = a - c, d[step] = b + c, d[2 * step] = c - b, d[3 * step] = b - e;
       };
+      const bool inner = input.has(y - dilation, x - dilation) && input.has(y + 2 * dilation, x + 2 * dilation);
+      const ptrdiff_t down = dilation * input.down, across = dilation * input.across, apart = chunks * kStep;
+      const float* centre = input.at(y, x);
       for_each_span(input.channels, [&](auto span) {
         Lanes d[16];
-        DYNVO_UNROLL
-        for (int n = 0; n < 16; ++n) d[n] = span.load(from[n]);
+        if (inner) {
+          DYNVO_UNROLL
+          for (int n = 0; n < 16; ++n) d[n] = span.load(centre + (n / 4 - 1) * down + (n % 4 - 1) * across);
+        } else {
+          DYNVO_UNROLL
+          for (int n = 0; n < 16; ++n) d[n] = span.load(source(y + (n / 4 - 1) * dilation, x + (n % 4 - 1) * dilation));
+        }
         DYNVO_UNROLL
         for (int n = 0; n < 4; ++n) mix(d + 4 * n, 1);
         DYNVO_UNROLL
         for (int n = 0; n < 4; ++n) mix(d + n, 4);
         DYNVO_UNROLL
-        for (int n = 0; n < 16; ++n) Words::put(to + n * chunks * kStep, d[n]);
+        for (int n = 0; n < 16; ++n) Words::put(to + n * apart, d[n]);
         to += kStep;
       });
     } else {
@@ -151,38 +156,46 @@ template <class Words, bool kWinograd> struct Convolution {
     }
   }
 
-  // Four pixels' sums, from the bias to the output. Their chains of steps are independent, and so overlap.
-  template <class Span> DYNVO_INLINE void finish(Lanes* sums, const int* y, const int* x, Span span) const {
-    const auto each = [&](auto step) {
-      DYNVO_UNROLL
-      for (int p = 0; p < 4; ++p) sums[p] = step(sums[p], [&](const Map& map) { return span.load(map.at(y[p], x[p])); });
-    };
-    each([&](Lanes v, auto) { return v + load(bias + span.first); });
-    if (plus.data) each([&](Lanes v, auto read) { return v + read(plus); });
-    if (span.first < activated) {
-      const auto active = span.first + lane_numbers() < activated;
-      if (activation == kRelu) each([&](Lanes v, auto) { return active ? greater(v, Lanes{}) : v; });
-      if (activation == kSigmoid) each([&](Lanes v, auto) { return active ? sigmoid(v) : v; });
-      if (activation == kTanh) each([&](Lanes v, auto) { return active ? hyperbolic_tangent(v) : v; });
-    }
-    if (gate.data && kept.data) each([&](Lanes v, auto read) { return read(kept) + read(gate) * (v - read(kept)); });
-    else if (gate.data) each([&](Lanes v, auto read) { return read(gate) * v; });
-    else if (kept.data) each([&](Lanes v, auto read) { return greater(read(kept) + v, Lanes{}); });
-    DYNVO_UNROLL
-    for (int p = 3; p >= 0; --p) span.store(output + (size_t(y[p]) * width + x[p]) * outputs, sums[p]);
+  // Where a pixel lies in the output, and in the maps that go into it.
+  struct Pixel {
+    float* output;
+    const float *plus, *gate, *kept;
+  };
+
+  DYNVO_INLINE Pixel pixel_at(int y, int x) const {
+    return {output + (size_t(y) * width + x) * outputs, plus.at(y, x), gate.at(y, x), kept.at(y, x)};
   }
 
-  template <int kVectors> void make_outputs(const float* gathered, const int* y, const int* x, int channel) const {
+  // Four pixels' sums, from the bias to the output. Their chains of steps are independent, and so overlap.
+  template <class Span> DYNVO_INLINE void finish(Lanes* sums, const Pixel* __restrict pixels, Span span) const {
+    const auto each = [&](auto step) {
+      DYNVO_UNROLL
+      for (int p = 0; p < 4; ++p) sums[p] = step(sums[p], pixels[p]);
+    };
+    each([&](Lanes v, const Pixel&) { return v + load(bias + span.first); });
+    if (plus.data) each([&](Lanes v, const Pixel& p) { return v + span.load(p.plus); });
+    if (span.first < activated) {
+      const auto active = span.first + lane_numbers() < activated;
+      if (activation == kRelu) each([&](Lanes v, const Pixel&) { return active ? greater(v, Lanes{}) : v; });
+      if (activation == kSigmoid) each([&](Lanes v, const Pixel&) { return active ? sigmoid(v) : v; });
+      if (activation == kTanh) each([&](Lanes v, const Pixel&) { return active ? hyperbolic_tangent(v) : v; });
+    }
+    if (gate.data && kept.data)
+      each([&](Lanes v, const Pixel& p) { return span.load(p.kept) + span.load(p.gate) * (v - span.load(p.kept)); });
+    else if (gate.data) each([&](Lanes v, const Pixel& p) { return span.load(p.gate) * v; });
+    else if (kept.data) each([&](Lanes v, const Pixel& p) { return greater(span.load(p.kept) + v, Lanes{}); });
+    DYNVO_UNROLL
+    for (int p = 3; p >= 0; --p) span.store(pixels[p].output, sums[p]);
+  }
+
+  template <int kVectors> void make_outputs(const float* gathered, const Pixel* pixels, int channel) const {
     constexpr int kPoints = kWinograd ? 16 : 1;
     Lanes products[kPoints][kBlock][kVectors];
     const int count = taps / kPoints * chunks;
     for (int n = 0; n < kPoints; ++n)
       multiply<kVectors>(gathered + n * count * kStep, weights + n * count * Words::kChunk * lanes + channel, count,
                          products[n]);
-    for (int t = 0; t < kBlock; t += kWinograd ? 1 : 4) {
-      // A pixel outside the map falls on one inside, which is stored after it.
-      const int low = y[t] + (y[t] + dilation < height) * dilation, right = x[t] + (x[t] + dilation < width) * dilation;
-      const int rows[4] = {y[t], y[t], low, low}, places[4] = {x[t], right, x[t], right};
+    for (int t = 0; t < kBlock; t += kWinograd ? 1 : 4, pixels += 4) {
       for (int v = 0; v < kVectors; ++v) {
         Lanes sums[4];
         if constexpr (kWinograd) {
@@ -197,8 +210,7 @@ template <class Words, bool kWinograd> struct Convolution {
         } else {
           for (int p = 0; p < 4; ++p) sums[p] = products[0][t + p][v];
         }
-        at_span(channel + v * kLanes, outputs,
-                [&](auto span) { finish(sums, kWinograd ? rows : y + t, kWinograd ? places : x + t, span); });
+        at_span(channel + v * kLanes, outputs, [&](auto span) { finish(sums, pixels, span); });
       }
     }
   }
@@ -209,18 +221,25 @@ template <class Words, bool kWinograd> struct Convolution {
       float* gathered = scratch<float>(taps * chunks * kStep);
 #pragma omp for nowait
       for (int first = 0; first < tiles; first += kBlock) {
-        int y[kBlock], x[kBlock], row = first / columns, column = first % columns;
-        for (int t = 0; t < kBlock; ++t) {  // the last block repeats the last tile
-          y[t] = start_of(row), x[t] = start_of(column);
-          gather_tile(y[t], x[t], gathered + t * Words::kChunk);
+        Pixel pixels[4 * kBlock];
+        for (int t = 0, row = first / columns, column = first % columns; t < kBlock; ++t) {
+          const int y = start_of(row), x = start_of(column);
+          gather_tile(y, x, gathered + t * Words::kChunk);
+          if constexpr (kWinograd) {  // a pixel outside the map falls on one inside, which is stored after it
+            const int low = y + (y + dilation < height) * dilation, right = x + (x + dilation < width) * dilation;
+            for (int p = 0; p < 4; ++p) pixels[4 * t + p] = pixel_at(p / 2 ? low : y, p % 2 ? right : x);
+          } else {
+            pixels[t] = pixel_at(y, x);
+          }
+          // The last block repeats the last tile.
           if (first + t + 1 < tiles && ++column == columns) ++row, column = 0;
         }
         for (int channel = 0, vectors; channel < lanes; channel += vectors * kLanes) {
           const int left = (lanes - channel) / kLanes;
           vectors = left == 4 ? 2 : std::min(left, 3);
-          if (vectors == 3) make_outputs<3>(gathered, y, x, channel);
-          else if (vectors == 2) make_outputs<2>(gathered, y, x, channel);
-          else make_outputs<1>(gathered, y, x, channel);
+          if (vectors == 3) make_outputs<3>(gathered, pixels, channel);
+          else if (vectors == 2) make_outputs<2>(gathered, pixels, channel);
+          else make_outputs<1>(gathered, pixels, channel);
         }
       }
     }

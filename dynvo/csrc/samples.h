@@ -77,13 +77,14 @@ inline int select(const View& view, Array<const int32_t, -1, -1> candidates, In<
     const Lanes weight = gather(belief.data(), gather(view.owners.data(), pixel));
     span.store(weights, weight), span.store(merit, (weight > 0.1f) & (pixel == span.load(candidates.data())) ? span.load(merits.data()) : Lanes{});
   });
-  // Positive floats are in the order of their bits, so this finds the largest that more than `most` reach.
+  // Positive floats are in the order of their bits, so this finds about the largest that more than `most` reach.
   int32_t least = 0;
-  for (int32_t bit = 1 << 30; bit; bit >>= 1) {
+  for (int32_t bit = 1 << 30; bit >= 1 << 16; bit >>= 1) {
     Indices reached{};
     for_each_span(count, [&](auto span) { reached -= (Indices)span.load(merit) >= (least | bit); });
     if (sum(to_lanes(reached)) > most) least |= bit;
   }
+  if (least) least += (1 << 16) - 1;
   int32_t* pixels = scratch<int32_t>(count + 1);
   int kept = 0;
   for (int i = 0; i < count && kept < most; ++i) {

@@ -42,6 +42,7 @@ class Training(Settings):
     format: Literal[1] = 1
     architecture: Architecture = Architecture()
     start_from: str | None = None
+    radius: PositiveInt | None = None
     context_from: str | None = "timm/resnet50.a1_in1k"
 
     data: Literal["generated", "flyingthings3d", "kitti"] = "generated"
@@ -71,6 +72,8 @@ class Training(Settings):
 
     @model_validator(mode="after")
     def _suits_its_data(self) -> Self:
+        if self.radius and not self.start_from:
+            raise ValueError("radius changes that of `start_from`; a new network has architecture.radius")
         if self.data == "generated" and self.folder:
             raise ValueError("a folder needs `data: flyingthings3d` or `data: kitti`")
         if self.data != "generated" and not self.folder:

@@ -14,6 +14,8 @@ def first_network(settings: Training) -> Raft3D:
     torch.manual_seed(settings.seed)
     if settings.start_from:
         network = weights.load(settings.start_from)
+        if settings.radius:
+            network.architecture = network.architecture.model_copy(update={"radius": settings.radius})
         if "architecture" in settings.model_fields_set and settings.architecture != network.architecture:
             raise ConfigError(
                 f"{settings.start_from}: has another architecture than the config; leave it out of the config"
