@@ -17,6 +17,7 @@ from dynvo.selection import select_samples
 UNSEEN = 0.25  # the belief in a surface that has just come into view
 SUSPECT = 0.02
 BACKDROP, AFLOAT = 0.2, 1.3  # the furthest such share of the view, and how many times nearer is before it
+NARROW, PROUD = 0.3, 1.2  # of the view's width, and times nearer than what is beside
 TRUST_TIME, DOUBT_TIME = 1.0, 0.06  # seconds over which belief rises and falls
 FAR = 8  # deviations of inverse depth: further points are mostly the blurred edges of nearer ones
 FORGET_TIME = 3.0
@@ -48,6 +49,13 @@ def first_belief(frame: Frame) -> np.ndarray:
     parts = surfaces.parts(standing, np.zeros_like(frame.cells))
     behind = inverse < AFLOAT * np.sort(inverse[frame.measured])[int(BACKDROP * len(inverse))]
     backdrop = behind | np.isin(parts, parts[behind & standing]) | surfaces.ground
+    # Feet or a hand may still join a walker to it, but it is narrow and stands before what is on both sides.
+    across = np.ones((1, int(NARROW * frame.grid[1]) | 1), np.uint8)
+    furthest = cv2.erode(inverse.reshape(frame.grid), across).ravel()  # stands in for what the others hide
+    beside = cv2.morphologyEx(
+        np.where(backdrop, inverse, furthest).reshape(frame.grid), cv2.MORPH_OPEN, across
+    ).ravel()
+    backdrop &= inverse < PROUD * beside + 2 * frame.noise
     return np.where(backdrop, np.float32(UNSEEN), np.float32(SUSPECT))
 
 

@@ -38,3 +38,8 @@ def test_the_van_and_the_cyclist(shared, tmp_path):
     assert scores["object_recall"] > 0.85
     assert scores["object_precision"] > 0.9
     assert scores["object_switches"] == scores["object_rows_on_parked"] == 0
+
+
+@pytest.mark.parametrize("start", [580, 584])
+def test_a_start_with_three_walkers_before_a_blank_wall(shared, tmp_path, start):
+    assert run(shared / "data/rgbd_bonn_crowd", tmp_path, start, start + 30)[0]["ate_m"] < 0.015
