@@ -9,7 +9,7 @@ from dynvo.native import kernels, threads
 
 BRIGHTNESS_NOISE = 0.2  # of local contrast
 DEPTH_SHARE = 0.004  # a sensor's error in scale, on top of its noise
-SENSOR_DEPTH_WEIGHT = 0.4  # depth is seldom taken at the very moment of the image
+SENSOR_DEPTH_WEIGHT = 0.3  # depth is seldom taken at the very moment of the image
 STEREO_DEPTH_WEIGHT = 0.05  # neighbouring disparities share their errors
 CORRELATED = 100  # samples share their errors: their information counts this many times too much
 NO_PRIOR = np.zeros((6, 6))

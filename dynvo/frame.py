@@ -37,6 +37,7 @@ def _halve(image: np.ndarray, holes: bool) -> np.ndarray:
 class Frame:
     def __init__(self, prepared: Prepared, camera: Camera, stereo: bool, time: float) -> None:
         self.camera, self.time, self.stereo = camera, time, stereo
+        self.velocity = np.zeros(6)  # the camera's twist a second, once the localiser has measured it
         self.grey, self.inverse = prepared.grey, prepared.inverse  # 1/metres, negative in holes
         self.noise = (
             DISPARITY_NOISE / (camera.fx * camera.baseline) if stereo and camera.baseline else SENSOR_NOISE

@@ -7,10 +7,11 @@ from itertools import combinations
 import numpy as np
 
 from dynvo.alignment import COARSE_TO_FINE, CORRELATED, FINE, NO_PRIOR, Alignment, align
+from dynvo.calibration import Constants
 from dynvo.frame import Frame
 from dynvo.geometry import adjoint
 from dynvo.motions import undo
-from dynvo.native import kernels
+from dynvo.native import kernels, threads
 from dynvo.places import Place
 from dynvo.pose_graph import WINDOW, PoseGraph
 from dynvo.selection import SAMPLE, select_samples
@@ -22,6 +23,7 @@ USED_AT_ONCE = 3
 HALF_LIKE_PARALLAX = 0.25  # radians
 LIKE_ENOUGH = 0.6  # of the best likeness
 DEPTH_RATE = 0.5  # of what a frame says of a stereo sample's depth: all frames share the sample's noise
+READOUT, SUREST_READOUT = 0.03, 0.002  # seconds: its deviation at first, and at last
 IDENTITY = np.eye(4)
 
 
@@ -32,6 +34,7 @@ class Keyframe:
     place: Place
     used: float  # when it was last aligned against
     mass: float  # its samples' weight
+    velocity: np.ndarray  # its camera's
 
     @cached_property
     def landmarks(self) -> np.ndarray:
@@ -45,6 +48,8 @@ class Match:
     keyframes: list[Keyframe]
     pose: np.ndarray
     found: Alignment
+    samples: np.ndarray  # as they were placed for that
+    skews: np.ndarray  # 3×N: how they move with the readout time
 
     @property
     def holds(self) -> bool:
@@ -59,7 +64,11 @@ class Keyframes:
         self.islands = np.empty(0, int)
         self.island = 0  # the camera's
         self.kept: list[Keyframe] = []
+        self.newest: Keyframe | None = None  # if the last frame made one
         self.graph = PoseGraph()
+        # Seconds from the top row's exposure to the bottom one's. A turn shears a rolling shutter's image,
+        # which passes for a shift of centimetres.
+        self.readout = Constants([READOUT], SUREST_READOUT, kernels.linearise_readout, stride=3)
 
     def add(self, frame: Frame, pose: np.ndarray, belief: np.ndarray) -> Keyframe | None:
         samples = select_samples(frame, belief)
@@ -67,12 +76,13 @@ class Keyframes:
             return None
         if len(self.kept) == MOST_KEYFRAMES:
             self.kept.pop(min(range(MOST_KEYFRAMES), key=lambda n: self.kept[n].used))
-        self.kept.append(Keyframe(len(self.poses), samples, Place(frame), frame.time, mass))
+        self.kept.append(Keyframe(len(self.poses), samples, Place(frame), frame.time, mass, frame.velocity))
         self.poses, self.islands = (
             np.concatenate([self.poses, pose[None]]),
             np.append(self.islands, self.island),
         )
-        return self.kept[-1]
+        self.newest = self.kept[-1]
+        return self.newest
 
     def overlapping(
         self, frame: Frame, pose: np.ndarray, count: int = USED_AT_ONCE
@@ -105,10 +115,14 @@ class Keyframes:
         """Refines the frame's pose from this one, of which `prior` is the information."""
         samples = np.empty((sum(len(keyframe.samples) for keyframe in keyframes), SAMPLE), np.float32)
         placings = undo(pose) @ self.poses.take([keyframe.number for keyframe in keyframes], 0)
-        levers = np.empty((len(samples), 3), np.float32)
-        kernels.place_samples([keyframe.samples for keyframe in keyframes], placings, samples, levers)
+        skews, levers = np.empty((2, 3, len(samples)), np.float32)
+        velocities = np.array([*(keyframe.velocity for keyframe in keyframes), frame.velocity])
+        sets, readout = [keyframe.samples for keyframe in keyframes], float(self.readout.values[0])
+        kernels.place_samples(
+            frame.view, sets, placings, velocities, readout, samples, skews, levers, threads()
+        )
         found = align(samples, frame, IDENTITY, trust, prior, passes, levers=levers)
-        return Match(keyframes, pose @ undo(found.motion), found)
+        return Match(keyframes, pose @ undo(found.motion), found, samples, skews)
 
     def revise(self, match: Match, frame: Frame, belief: np.ndarray) -> float:
         """Samples take on the belief in the surface that they land on; those seen through have left.

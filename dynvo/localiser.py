@@ -16,6 +16,8 @@ from dynvo.result import Status
 NEW_KEYFRAME_BELOW = 0.7  # likeness to the best one, or share of the static view that they know
 COASTING_TIME = 0.5  # seconds over which a lost camera comes to rest
 LONGEST_GUESS = 0.3  # seconds of motion that are extrapolated
+AHEAD = 0.3  # of the last change of velocity
+READOUT_EVERY = 2  # frames
 TIE_EVERY = 8  # frames
 SHIFT = np.repeat([1, 0], 3)
 WEAK_ABOVE = 0.02  # radians, or that share of the scene's depth
@@ -39,6 +41,7 @@ class Localiser:
         self.keyframes = Keyframes()
         self.fix = Fix(np.eye(4), 1e-12 * np.eye(6), "ok")
         self.velocity = np.zeros(6)  # per second, in the camera's frame
+        self.pace = np.zeros(6)  # the same, by the static cluster alone
         self.adrift = False  # lost, with no keyframe since to say where the camera is
         self.path, self.jitter = Path(), 0.0
 
@@ -64,6 +67,7 @@ class Localiser:
         slack = units * (0.5 * interval if motion is None else 1 / frame.camera.fx)
         step = self.expected(interval) if motion is None else motion
         guess = self.fix.pose @ step
+        self._time(frame, to_vector(step) / interval, self.predicts(interval))
         unrefined = Fix(guess, self.fix.covariance + np.diag(slack**2), "lost" if motion is None else "weak")
         if not self.use_keyframes:
             return unrefined
@@ -87,6 +91,13 @@ class Localiser:
                 covariance += np.diag((TURN_ERROR * turn * units) ** 2 + (TRAVEL_ERROR * travel * SHIFT) ** 2)
                 fix = Fix(match.pose, covariance, "ok" if firm else "weak", match, likeness)
         return self._recognise(frame, fix, trust) or fix
+
+    def _time(self, frame: Frame, pace: np.ndarray, steady: bool) -> None:
+        """Gives the frame its velocity. `pace` is the mean since the last one, and so half a frame late."""
+        frame.velocity = pace + AHEAD * (pace - self.pace) * steady
+        if last := self.keyframes.newest:
+            last.velocity = (pace + self.pace) / 2 if steady else pace
+        self.keyframes.newest, self.pace = None, pace
 
     def _recognise(self, frame: Frame, fix: Fix, trust: np.ndarray) -> Fix | None:
         """Tries a keyframe that the pose cannot lead to: any if it is unsure, else one of an older island."""
@@ -134,6 +145,8 @@ class Localiser:
         if fix.match:
             stale = min(fix.likeness, keyframes.revise(fix.match, frame, belief)) < NEW_KEYFRAME_BELOW
             anchor = fix.match.keyframes[0].number
+            if fix.status == "ok" and len(self.path) % READOUT_EVERY == 0:
+                keyframes.readout.learn(fix.match.samples, frame, fix.match.found.motion, fix.match.skews)
         added = None
         if (
             self.use_keyframes

@@ -99,7 +99,8 @@ class Odometry:
             flow, world = max((flow, world), again, key=lambda tried: tried[1].evidence.agreement)
         motion, trust = world.found.motion if world.holds else None, world.trust
         if frame.stereo and world.holds:
-            self._intake.offsets.learn(world.samples, previous, world.found.motion)
+            offsets = self._intake.offsets
+            offsets.learn(world.samples, previous, world.found.motion, offsets.pixel)
 
         fix = localiser.refine(frame, interval, motion, trust)
         watch.lap("camera")

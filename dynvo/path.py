@@ -5,7 +5,7 @@ from scipy.linalg import solveh_banded
 
 from dynvo.motions import undo
 
-AGILITY = 0.03  # m²/s³: the variance that a camera's velocity gains in a second, at rest
+AGILITY = 0.2  # m²/s³: the variance that a camera's velocity gains in a second, at rest
 BRISK = 1.0  # m/s at which that doubles: at speed, a stamp's jitter alone outweighs the pose's
 UNANCHORED = -1
 

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from dynvo.alignment import BRIGHTNESS_NOISE, CORRELATED
+from dynvo.calibration import Constants
 from dynvo.camera import Camera
 from dynvo.depth import Correction, per_pixel
-from dynvo.frame import Frame
 from dynvo.imaging import remap
 from dynvo.native import kernels, threads
 from dynvo.sceneflow.frames import blur, local_contrast
@@ -15,9 +14,7 @@ ALIGNED = 0.05  # pixels: after a smaller correction, the next can wait
 REST = 15  # frames
 TERMS = [0, 0, 1, 1, 0, 2], [0, 1, 0, 1, 2, 0]  # the powers of y and of x
 
-PRIOR = np.diag(np.array([0.3, 0.3, 0.3, 1]) ** -2)  # of the offsets' terms, in pixels
-SUREST = 0.01  # pixels: older frames fade so that the constant is known no better, since a rig warms up
-OVERSTEP = 2  # noisy slopes and robust weights make a Gauss-Newton step fall short by half
+DEVIATIONS, SUREST = [0.3, 0.3, 0.3, 1], 0.01  # of the offsets' terms, in pixels
 BOARD = 10  # baselines away
 
 
@@ -64,7 +61,7 @@ class Rows:
         self.rest = REST if np.abs(step).max() < ALIGNED else 0
 
 
-class Offsets:
+class Offsets(Constants):
     """What the disparities lack: a constant, and some times x, y and x², which are a ray's over its z.
 
     A hundredth of a degree between the cameras stretches the path by a percent or more, and a bowed lens
@@ -73,24 +70,15 @@ class Offsets:
     """
 
     def __init__(self, camera: Camera, shape: tuple[int, ...]) -> None:
+        super().__init__(DEVIATIONS, SUREST, kernels.linearise_offsets)
         self.camera, self.pixel = camera, per_pixel(camera)
         self.x, self.y = (
             (np.arange(shape[1]) - camera.cx) / camera.fx,
             (np.arange(shape[0]) - camera.cy) / camera.fy,
         )
-        self.terms, self.information = np.zeros(4), np.zeros((4, 4))  # in pixels
 
     def correction(self) -> Correction:
-        constant, by_x, by_y, bow = self.terms
+        constant, by_x, by_y, bow = self.values
         columns, rows = constant + self.x * (by_x + bow * self.x), by_y * self.y
         gain = 1 - (columns.mean() + rows.mean()) * BOARD / self.camera.fx
         return Correction(float(gain), columns.astype(np.float32), rows.astype(np.float32))
-
-    def learn(self, samples: np.ndarray, previous: Frame, motion: np.ndarray) -> None:
-        """From a corrected frame's static samples, and their motion into the frame before."""
-        rows = np.empty((11, len(samples)), np.float32)  # by the twist, by the terms, and the error
-        kernels.linearise_offsets(samples, previous.view, motion, self.pixel, BRIGHTNESS_NOISE, rows)
-        sums = (rows @ rows.T).astype(float) / CORRELATED
-        left = sums[6:10, 6:] - sums[6:10, :6] @ np.linalg.solve(sums[:6, :6] + np.eye(6), sums[:6, 6:])
-        self.information += left[:, :4] - self.information * min(left[0, 0] * SUREST**2, 1)
-        self.terms += OVERSTEP * np.linalg.solve(self.information + PRIOR, left[:, 4])

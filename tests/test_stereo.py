@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 
-from dynvo import Config, Odometry, keyframes, rig
+from dynvo import Config, Odometry, calibration, keyframes
 from dynvo.depth import disparity
 from dynvo.imaging import remap
 from dynvo.scenes.trials import drive
@@ -79,8 +79,8 @@ def test_a_rig_whose_rows_are_misaligned_still_gives_true_depth():
 def test_a_constant_error_of_disparity_stops_stretching_the_path(monkeypatch):
     scene, times, stretches = small_drive(), np.arange(20) / 10, []
     true = np.linalg.norm((scene.pose(times[-1]) - scene.pose(times[10]))[:3, 3])
-    for overstep in (0, rig.OVERSTEP):
-        monkeypatch.setattr(rig, "OVERSTEP", overstep)
+    for overstep in (0, calibration.OVERSTEP):
+        monkeypatch.setattr(calibration, "OVERSTEP", overstep)
         poses = follow(scene, times, lambda right: shifted(right, -0.3))[0].poses()
         stretches.append(np.linalg.norm((poses[-1] - poses[10])[:3, 3]) / true - 1)
     assert stretches[0] > 0.02

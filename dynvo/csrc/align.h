@@ -54,7 +54,7 @@ constexpr int kPiece = 256 / kLanes, kRun = 4;  // batches; sums go by pieces, s
 struct Direct {
   const View& view;
   samples::Rows rows;
-  In<-1, 3> levers;  // see samples::place; may be None
+  In<3, -1> levers;  // see samples::place; may be None
   In<-1> trust;  // weighs the frame's cells; may be None
   // The deviation of brightness; that of inverse depth, as a share on top of the view's; the depth term's weight;
   // how many times the deviation of the rows' own inverse depths is allowed for.
@@ -67,8 +67,8 @@ struct Direct {
     const auto read = [&](int column) { return gather(rows.data() + column, index); };
     batch.point = {read(0), read(1), read(2)}, batch.brightness = read(kBrightness + pass[0]);
     batch.weight = row < end ? read(kWeight) : Lanes{}, batch.variance = Lanes{}, batch.lever = Point<Lanes>{};
-    if (const Indices i = lesser(row, Indices{} + (end - 1)) * 3; levers.is_valid() && noise[3] > 0) {
-      batch.lever = {gather(levers.data(), i), gather(levers.data() + 1, i), gather(levers.data() + 2, i)};
+    if (const Indices i = lesser(row, Indices{} + (end - 1)); levers.is_valid() && noise[3] > 0) {
+      batch.lever = {gather(&levers(0, 0), i), gather(&levers(1, 0), i), gather(&levers(2, 0), i)};
       batch.variance = noise[3] * noise[3] * read(kVariance);
     }
     if (!trust.is_valid()) return;
@@ -188,7 +188,7 @@ struct Direct {
   }
 };
 
-inline void to_frame(samples::Rows rows, In<-1, 3> levers, Numbers bounds, const View& view, In<-1> trust, std::array<float, 4> noise,
+inline void to_frame(samples::Rows rows, In<3, -1> levers, Numbers bounds, const View& view, In<-1> trust, std::array<float, 4> noise,
                      std::vector<Pass> passes, float settled, GivenInformations priors, rigid::Matrices motions,
                      Informations informations, rigid::Rows<kCounts> counts, Out<3, -1> errors,
                      Array<int32_t, -1> cells, int threads) {
@@ -198,6 +198,7 @@ inline void to_frame(samples::Rows rows, In<-1, 3> levers, Numbers bounds, const
           "the reports do not fit the rows");
   require(!passes.empty() && passes.back()[0] == 0 && passes.back()[1] == 1, "the last pass must take all, at level 0");
   for (const auto& [level, stride, most] : passes) require(unsigned(level) < kLevels && stride > 0, "there is no such pass");
+  require(!levers.is_valid() || levers.shape(1) == rows.shape(0), "the levers do not fit the rows");
   if (trust.is_valid()) view.require_cells(0, trust);
   if (groups) prior_of(priors, 0, groups);  // nothing may throw on another thread
   const Direct direct{view, rows, levers, trust, noise, errors, cells};

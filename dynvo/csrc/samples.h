@@ -95,21 +95,44 @@ inline int select(const View& view, Array<const int32_t, -1, -1> candidates, In<
   return kept;
 }
 
-// Several sets of samples as one, each after its motion. `levers` gets how each point moves with the inverse
-// depth that it was taken at, but for a shift along its new ray.
-inline void place(std::vector<Rows> sets, rigid::GivenMatrices motions, NewRows placed, Out<-1, 3> levers) {
-  require_alike(1, placed, levers);
-  require(sets.size() == motions.shape(0), "each set takes a motion");
-  float *to = placed.data(), *lever = levers.data();
+// How a point would have seemed to move, for each second that the image takes to read out, had its row been
+// taken with the middle one. `velocity` is the camera's twist a second.
+inline Point<Lanes> skew(const View& view, const Point<Lanes>& p, const double* velocity) {
+  const Lanes later = clamp((p.y / greater(p.z, splat<Lanes>(kLeastDepth)) * view.k.fy + view.k.cy) / float(view.height) - 0.5f, -1, 1);
+  const auto v = [&](int c) { return float(velocity[c]); };
+  return {later * (v(0) + v(4) * p.z - v(5) * p.y), later * (v(1) + v(5) * p.x - v(3) * p.z), later * (v(2) + v(3) * p.y - v(4) * p.x)};
+}
+
+// Keyframes' samples as one set, where a view's rolling shutter would show them. Each set has its motion
+// into the view, and its camera's velocity; the view's comes last. `skews` gets how each point moves with the
+// readout time, and `levers` with the inverse depth that it was taken at, but for a shift along its new ray.
+inline void place(const View& view, std::vector<Rows> sets, rigid::GivenMatrices motions, rigid::GivenRows<6> velocities,
+                  float readout, NewRows placed, Out<3, -1> skews, Out<3, -1> levers, int threads) {
+  std::vector<size_t> starts{0};
+  for (const Rows& set : sets) starts.push_back(starts.back() + set.shape(0));
+  require_alike(2, skews, levers);
+  require(sets.size() == motions.shape(0) && sets.size() + 1 == velocities.shape(0) && placed.shape(0) == starts.back() &&
+              skews.shape(1) == starts.back(),
+          "the arrays do not fit the sets");
+#pragma omp parallel num_threads(threads)
   for (size_t n = 0; n < sets.size(); ++n) {
-    require(to + sets[n].size() <= placed.data() + placed.size(), "the samples do not fit");
     const Motion<float> motion = rigid::rounded(&motions(n, 0, 0));
-    for (const float *from = sets[n].data(), *end = from + sets[n].size(); from < end; from += kWidth, to += kWidth, lever += 3) {
-      const Point<float> moved = motion(Point<float>{from[0], from[1], from[2]});
-      std::memcpy(to + kWeight, from + kWeight, (kWidth - kWeight) * sizeof(float));
-      to[0] = moved.x, to[1] = moved.y, to[2] = moved.z;
-      for (int r = 0; r < 3; ++r) lever[r] = motion.m[r][3] * from[2];
-    }
+    const int count = sets[n].shape(0);
+#pragma omp for nowait
+    for (int first = 0; first < count; first += kLanes)
+      at_span(first, count, [&](auto span) {
+        const auto read = [&](int column) { return gather(sets[n].data() + column, span.numbers() * kWidth); };
+        const Point<Lanes> point{read(0), read(1), read(2)}, moved = motion(point);
+        const Point<Lanes> then = motion(skew(view, point, &velocities(n, 0))), now = skew(view, moved, &velocities(sets.size(), 0));
+        const Lanes at[3] = {moved.x, moved.y, moved.z}, apart[3] = {then.x - now.x, then.y - now.y, then.z - now.z};
+        float* to = &placed(starts[n] + first, 0);
+        std::memcpy(to, &sets[n](first, 0), span.count * kWidth * sizeof(float));
+        for (int r = 0; r < 3; ++r) {
+          const Lanes skewed = apart[r] - motion.m[r][3], shown = at[r] + readout * skewed;
+          span.store(&skews(r, starts[n]), skewed), span.store(&levers(r, starts[n]), motion.m[r][3] * point.z);
+          for (int l = 0; l < span.count; ++l) to[l * kWidth + r] = shown[l];
+        }
+      });
   }
 }
 

@@ -36,7 +36,8 @@ void dynvo::bind_tracking(nanobind::module_& m) {
   m.def("align", align::to_frame, kAny, kOptional, kAny, kAny, kOptional, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny,
         kAny, kUnlocked);
   m.def("revise_samples", align::revise);
-  m.def("linearise_offsets", calibration::linearise);
+  m.def("linearise_offsets", calibration::by_offsets);
+  m.def("linearise_readout", calibration::by_readout);
 
   m.def("find_ground", surfaces::find_ground);
   m.def("connect", surfaces::connect);
