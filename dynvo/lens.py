@@ -42,14 +42,12 @@ class Lens:
     def image(self, image: np.ndarray, grey: bool = False) -> np.ndarray:
         """From uint8, grey or RGB."""
         width, height = self.size
-        covered = image[: height * self.factor, : width * self.factor]
-        if covered.shape[:2] != (height * self.factor, width * self.factor):  # it is too small
-            image = cv2.resize(
-                covered, (width * self.factor, height * self.factor), interpolation=cv2.INTER_AREA
-            )
+        factor, covered = self.factor, image[: height * self.factor, : width * self.factor]
+        if covered.shape[:2] != (height * factor, width * factor):  # it would have too few cells
+            factor, image = 1, cv2.resize(covered, self.size, interpolation=cv2.INTER_AREA)
         planes = image.reshape(*image.shape[:2], -1)
         small = np.empty((height, width, 1 if grey else planes.shape[2]), np.uint8)
-        kernels.shrink(planes, self.factor, small, threads())
+        kernels.shrink(planes, factor, small, threads())
         if self.given.distortion:
             kernels.resample(small, self.straight, small, threads())
         return small[..., 0] if small.shape[2] == 1 else small

@@ -149,11 +149,12 @@ class Odometry:
         return dict(self._objects.reports.backdated) if self._localiser.path else {}
 
     def describe(self) -> dict[str, Any]:
-        """What ran, and how long each stage took on average, for summary.json."""
+        """What ran, what it learnt of the shutter, and how long each stage took on average, for summary.json."""
         return {
             "settings": self.config.model_dump(mode="json"),
             "weights": self.config.weights,
             "device": str(self._network.device),
             "kernels": self._network.kernels,
+            "readout_s": float(self._localiser.keyframes.readout.values[0]),
             "stage_ms": self._watch.milliseconds(len(self._localiser.path)),
         }

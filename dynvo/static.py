@@ -25,7 +25,7 @@ LEAST_BACKING, LEAST_AGREEMENT = 0.01, 0.05  # shares of the view
 LEAST_BORNE = 0.22  # by chance, up to half as many agree
 FLOW_WEIGHT = 0.3  # 1/pixels², of the network's motion as a prior: on blank walls it follows passers-by
 BRIGHTNESS_NOISE = 0.1  # between neighbouring frames, which look more alike than a frame and a keyframe
-PASSES = [(1, 2, 3), (0, 1, 4)]
+PASSES = [(2, 4, 3), (1, 2, 3), (0, 1, 4)]
 BESIDE = np.ones((3, 3), np.uint8)
 
 

@@ -77,6 +77,23 @@ def test_a_scene_cut_is_lost_and_starts_anew():
     np.testing.assert_allclose(moved, truth, atol=0.01)
 
 
+@pytest.mark.parametrize("readout", [0, 0.03, -0.03], ids=["global", "top first", "bottom first"])
+def test_a_rolling_shutter_is_measured_and_costs_little(readout):
+    scene = room([], HAND._replace(wobble=(0.03, 0.1, 0.02), rate=(5, 7, 4)), SIZE)
+    times, bands = frames(36), np.array_split(range(SIZE[0]), 8 if readout else 1)
+
+    def roll(k, *_):
+        views = [scene.render(times[k] + readout * (np.mean(rows) / SIZE[0] - 0.5)) for rows in bands]
+        return [
+            np.concatenate([getattr(view, name)[rows] for view, rows in zip(views, bands, strict=True)])
+            for name in ("image", "depth")
+        ]
+
+    run = track(scene, times, spoil=roll)
+    assert run.odometry.describe()["readout_s"] == pytest.approx(readout, abs=0.005)
+    assert np.std(run.errors()[12:]) < 0.003
+
+
 def test_a_stereo_drive_in_traffic():
     run = track(drive(20), np.arange(20) / 10)
     assert run.errors().max() < 0.1  # of 19 m

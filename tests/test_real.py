@@ -18,17 +18,17 @@ def run(folder, out, start=0, stop=None):
 
 def test_desk(shared, tmp_path):
     scores, movers = run(shared / "data/rgbd_dataset_freiburg1_desk", tmp_path)
-    assert scores["ate_m"] < 0.019
-    assert np.mean(movers > 0) < 0.1
+    assert scores["ate_m"] < 0.012
+    assert np.mean(movers > 0) < 0.03
 
 
 def test_the_busiest_part_of_crowd(shared, tmp_path):
     scores, movers = run(shared / "data/rgbd_bonn_crowd", tmp_path, 400, 750)
-    assert scores["ate_m"] < 0.02
+    assert scores["ate_m"] < 0.013
     assert np.mean(movers > 0) > 0.8
 
 
-@pytest.mark.parametrize(("name", "metres"), [("03", 0.09), ("06", 0.04)])
+@pytest.mark.parametrize(("name", "metres"), [("03", 0.078), ("06", 0.04)])
 def test_kitti(shared, tmp_path, name, metres):
     assert run(shared / "data/kitti_odometry/sequences" / name, tmp_path)[0]["ate_m"] < metres
 

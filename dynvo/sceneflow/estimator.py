@@ -102,7 +102,7 @@ class SceneFlow:
         field = (
             se3.identity(*first.features.shape[:3], device=self.device)
             if start is None
-            else self._upload(start)
+            else self._upload(np.asarray(start, np.float32))
         )
         return Step(*self._run(f"solve {count}", iterate, self._intrinsics(camera), field, *first, *second))
 
