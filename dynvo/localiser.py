@@ -23,7 +23,7 @@ SHIFT = np.repeat([1, 0], 3)
 WEAK_ABOVE = 0.02  # radians, or that share of the scene's depth
 PLACES_TRIED = 5
 # Blur, rolling shutters and errors of scale spoil all samples alike, by these shares of a step.
-TURN_ERROR, TRAVEL_ERROR = 0.25, 0.015
+TURN_ERROR, TRAVEL_ERROR = np.repeat([0.12, 0.25], 3), 0.015
 
 
 class Fix(NamedTuple):

@@ -18,6 +18,7 @@ from dynvo.objects.tracks import speed_in_deviations, steps
 
 # Proof at which a track can take up an old id, gets a new one, and stays a mover even if it stops.
 LIKELY, PROVEN, ESTABLISHED = 1.0, 2.5, 9.0
+BRISK = 0.07  # seconds between frames
 LOOK_BACK = 0.29  # seconds to the older frame
 SLIP = 1.5  # working pixels by which the camera's own motion may miss a static surface
 PASSES = [(2, 2, 3), (1, 2, 3), (0, 1, 2)]
@@ -62,7 +63,11 @@ def examine(
         due = np.minimum(way / np.maximum(tracks["breadth"], pixel), 1)
         signs.append((changed + 0.02) / (SOLID * due + 0.01))
     weakest = np.min(signs, 0)
-    tracks["proof"] = np.minimum(tracks["proof"] + np.clip(weakest - 1, -0.5, 1.5 / roughness), ESTABLISHED)
+    # Frames further apart say more, and a slow camera has fewer of them while a mover is in view.
+    said = np.clip(weakest - 1, -0.5, 1.5 / roughness) * min(
+        max((frame.time - previous.time) / BRISK, 1), 1.5
+    )
+    tracks["proof"] = np.minimum(tracks["proof"] + said, ESTABLISHED)
     gone = np.linalg.norm(tracks["travel"], axis=1) > 0.3 * tracks["size"].min(1) + 8 * pixel
     tracks["established"] |= (tracks["proof"] >= ESTABLISHED) & gone
     tracks["stopped"] = (speed_in_deviations(tracks) < 2) & (since < SINCE / 2)
