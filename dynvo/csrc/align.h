@@ -19,7 +19,8 @@ enum Count { kInView, kAgreeing, kTexturedInSight, kTexturedAgreeing, kSupport, 
 
 inline int count_groups(const Numbers& bounds, size_t rows) {  // group n has rows bounds[n] up to bounds[n + 1]
   const int groups = int(bounds.shape(0)) - 1;
-  require(groups >= 0 && bounds(0) == 0 && size_t(bounds(groups)) == rows && std::is_sorted(bounds.data(), &bounds(groups) + 1),
+  require(groups >= 0 && bounds(0) == 0 && size_t(bounds(groups)) == rows &&
+              std::is_sorted(bounds.data(), &bounds(groups) + 1),
           "the bounds do not fit the rows");
   return groups;
 }
@@ -29,8 +30,12 @@ struct Plane {
   Corners corners;
   Lanes x, y;
 
-  DYNVO_INLINE Lanes value() const { return bilinear(corners.top_left, corners.top_right, corners.low_left, corners.low_right, x, y); }
-  DYNVO_INLINE Lanes twist() const { return corners.top_left - corners.top_right - corners.low_left + corners.low_right; }
+  DYNVO_INLINE Lanes value() const {
+    return bilinear(corners.top_left, corners.top_right, corners.low_left, corners.low_right, x, y);
+  }
+  DYNVO_INLINE Lanes twist() const {
+    return corners.top_left - corners.top_right - corners.low_left + corners.low_right;
+  }
   DYNVO_INLINE Lanes by_u(float scale) const { return scale * (corners.top_right - corners.top_left + y * twist()); }
   DYNVO_INLINE Lanes by_v(float scale) const { return scale * (corners.low_left - corners.top_left + x * twist()); }
 };
@@ -55,7 +60,7 @@ struct Direct {
   const View& view;
   samples::Rows rows;
   In<3, -1> levers;  // see samples::place; may be None
-  In<-1> trust;  // weighs the frame's cells; may be None
+  In<-1> trust;      // weighs the frame's cells; may be None
   // The deviation of brightness; that of inverse depth, as a share on top of the view's; the depth term's weight;
   // how many times the deviation of the rows' own inverse depths is allowed for.
   std::array<float, 4> noise;
@@ -73,7 +78,8 @@ struct Direct {
     }
     if (!trust.is_valid()) return;
     const Point<Lanes> at = projected(now(batch.point), view.k);
-    batch.weight *= Sampler((at.x + 0.5f) / kCell - 0.5f, (at.y + 0.5f) / kCell - 0.5f, view.rows, view.columns)(trust.data());
+    batch.weight *=
+        Sampler((at.x + 0.5f) / kCell - 0.5f, (at.y + 0.5f) / kCell - 0.5f, view.rows, view.columns)(trust.data());
   }
 
   Sums sum_batches(const Motion<float> now, Batch* batches, int count, int level) const {
@@ -89,7 +95,8 @@ struct Direct {
       for (int n = 0; n < run; ++n) {
         const Point<Lanes> at = projected(moved[n] = now(batches[n].point), view.k);
         const Sampler a = sampler_in(image, view.width, at.x, at.y), b = sampler_in(inverse, view.width, at.x, at.y);
-        bright[n].x = a.x, bright[n].y = a.y, near[n].x = b.x, near[n].y = b.y, places[n][0] = a.index, places[n][1] = b.index;
+        bright[n].x = a.x, bright[n].y = a.y, near[n].x = b.x, near[n].y = b.y, places[n][0] = a.index,
+        places[n][1] = b.index;
         inside[n] = moved[n].z > 0.05f ? a.inside : Lanes{};
         batches[n].pixel = a.index + truncate(a.x + 0.5f) + truncate(a.y + 0.5f) * a.width;
       }
@@ -107,13 +114,17 @@ struct Direct {
         const Lanes weight = batch.weight * inside[n], sighted = weight / (1 + apart * apart * apart * apart / 256);
 
         Lanes jacobian[6];
-        const auto add = [&](Lanes by_u, Lanes by_v, float by_d, Lanes error, Lanes variance, Lanes share) __attribute__((always_inline)) {
+        const auto add = [&](Lanes by_u, Lanes by_v, float by_d, Lanes error, Lanes variance,
+                             Lanes share) __attribute__((always_inline)) {
           DYNVO_UNROLL
-          for (int c = 0; c < 6; ++c) jacobian[c] = by_u * seen.jacobian[0][c] + by_v * seen.jacobian[1][c] + by_d * seen.jacobian[2][c];
-          const Lanes robust = 1 / (variance + error * error * (1.f / 6)), whole = share * variance * robust * robust;  // Geman-McClure
+          for (int c = 0; c < 6; ++c)
+            jacobian[c] = by_u * seen.jacobian[0][c] + by_v * seen.jacobian[1][c] + by_d * seen.jacobian[2][c];
+          const Lanes robust = 1 / (variance + error * error * (1.f / 6)),
+                      whole = share * variance * robust * robust;  // Geman-McClure
           sums.add(jacobian, whole, error, kAllColumns);
         };
-        batch.darker = batch.brightness - bright[n].value(), batch.hidden = inside[n] > 0 ? apart : splat<Lanes>(INFINITY);
+        batch.darker = batch.brightness - bright[n].value(),
+        batch.hidden = inside[n] > 0 ? apart : splat<Lanes>(INFINITY);
         const Lanes slope_u = bright[n].by_u(fine), slope_v = bright[n].by_v(fine);
         Lanes by_depth{};
         const Lanes lever[3] = {batch.lever.x, batch.lever.y, batch.lever.z};
@@ -122,8 +133,10 @@ struct Direct {
           by_depth += (slope_u * seen.jacobian[0][c] + slope_v * seen.jacobian[1][c]) * lever[c];
         batch.by_depth = by_depth;
         add(slope_u, slope_v, 0, batch.darker, noise[0] * noise[0] + by_depth * by_depth * batch.variance, sighted);
-        const Lanes by_u = near[n].by_u(coarse), by_v = near[n].by_v(coarse), slope = slack * (magnitude(by_u) + magnitude(by_v));
-        const Lanes smooth = least > 0 ? (most - least < 0.1f * least + deviation ? noise[2] * weight : Lanes{}) : Lanes{};
+        const Lanes by_u = near[n].by_u(coarse), by_v = near[n].by_v(coarse),
+                    slope = slack * (magnitude(by_u) + magnitude(by_v));
+        const Lanes smooth =
+            least > 0 ? (most - least < 0.1f * least + deviation ? noise[2] * weight : Lanes{}) : Lanes{};
         add(by_u, by_v, -1, d - near[n].value(), deviation * deviation + slope * slope, smooth);
       }
     }
@@ -145,7 +158,8 @@ struct Direct {
       const Indices shown = real & (hidden < INFINITY), agreeing = real & agrees(brightness, hidden);
       const Indices textured = real & (magnitude(batch.brightness) > 0.5f);
       counts[kInView] -= to_lanes(shown), counts[kAgreeing] -= to_lanes(agreeing);
-      counts[kTexturedInSight] -= to_lanes(textured & in_sight(hidden)), counts[kTexturedAgreeing] -= to_lanes(textured & agreeing);
+      counts[kTexturedInSight] -= to_lanes(textured & in_sight(hidden)),
+          counts[kTexturedAgreeing] -= to_lanes(textured & agreeing);
       counts[kSupport] += agreeing ? weight : Lanes{};
       counts[kShown] += shown ? (hidden > kSight ? 0.2f * weight : weight) : Lanes{};
     });
@@ -154,13 +168,17 @@ struct Direct {
   // Returns the last sums. `settled` is the squared length of a step, in deviations, at which a pass ends.
   Sums refine(Estimate estimate, int begin, int end, const std::vector<Pass>& passes, float settled, double* counts,
               int threads) const {
-    struct Piece { Sums sums; Lanes counts[kCounts]; };
+    struct Piece {
+      Sums sums;
+      Lanes counts[kCounts];
+    };
     Batch* batches = scratch<Batch>(whole_lanes(end - begin) / kLanes);
     const int most = std::max((end - begin + kPiece * kLanes - 1) / (kPiece * kLanes), 1);
     Piece* parts = scratch<Piece>(most);
     Sums total;
     for (const Pass& pass : passes) {
-      const int apart = kLanes * pass[1], count = (end - begin + apart - 1) / apart, pieces = (count + kPiece - 1) / kPiece;
+      const int apart = kLanes * pass[1], count = (end - begin + apart - 1) / apart,
+                pieces = (count + kPiece - 1) / kPiece;
       for (int n = 0; n < std::max(pass[2], 1); ++n) {
         const Motion<float> now = estimate.rounded();
 #pragma omp parallel for num_threads(threads) if (threads > 1 && pieces > 1)
@@ -188,16 +206,17 @@ struct Direct {
   }
 };
 
-inline void to_frame(samples::Rows rows, In<3, -1> levers, Numbers bounds, const View& view, In<-1> trust, std::array<float, 4> noise,
-                     std::vector<Pass> passes, float settled, GivenInformations priors, rigid::Matrices motions,
-                     Informations informations, rigid::Rows<kCounts> counts, Out<3, -1> errors,
+inline void to_frame(samples::Rows rows, In<3, -1> levers, Numbers bounds, const View& view, In<-1> trust,
+                     std::array<float, 4> noise, std::vector<Pass> passes, float settled, GivenInformations priors,
+                     rigid::Matrices motions, Informations informations, rigid::Rows<kCounts> counts, Out<3, -1> errors,
                      Array<int32_t, -1> cells, int threads) {
   const int groups = count_groups(bounds, rows.shape(0));
   require_alike(1, motions, informations, counts);
   require(motions.shape(0) == size_t(groups) && errors.shape(1) == rows.shape(0) && cells.shape(0) == rows.shape(0),
           "the reports do not fit the rows");
   require(!passes.empty() && passes.back()[0] == 0 && passes.back()[1] == 1, "the last pass must take all, at level 0");
-  for (const auto& [level, stride, most] : passes) require(unsigned(level) < kLevels && stride > 0, "there is no such pass");
+  for (const auto& [level, stride, most] : passes)
+    require(unsigned(level) < kLevels && stride > 0, "there is no such pass");
   require(!levers.is_valid() || levers.shape(1) == rows.shape(0), "the levers do not fit the rows");
   if (trust.is_valid()) view.require_cells(0, trust);
   if (groups) prior_of(priors, 0, groups);  // nothing may throw on another thread
@@ -216,8 +235,8 @@ inline void to_frame(samples::Rows rows, In<3, -1> levers, Numbers bounds, const
 // Keyframes' samples, as they were aligned, take on the belief in the cells that they land on; those that
 // were seen through have left. `known` gets whether any sample agrees with each cell. Returns each set's weight.
 // Each one's depth takes a Kalman step on its error of brightness, which counts by `rate`.
-inline std::vector<float> revise(std::vector<samples::NewRows> sets, In<3, -1> errors, Array<const int32_t, -1> cells, In<-1> belief,
-                   float rate, NewFlags known) {
+inline std::vector<float> revise(std::vector<samples::NewRows> sets, In<3, -1> errors, Array<const int32_t, -1> cells,
+                                 In<-1> belief, float rate, NewFlags known) {
   require_alike(1, belief, known);
   require(errors.shape(1) == cells.shape(0), "the errors do not fit the cells");
   std::fill_n(known.data(), known.size(), false);
@@ -231,7 +250,8 @@ inline std::vector<float> revise(std::vector<samples::NewRows> sets, In<3, -1> e
       const size_t cell = std::min(size_t(cells(i)), known.size() - 1);
       mass += row[kWeight] += (0.3f * left + 0.1f * sighted) * (sighted * belief(cell) - row[kWeight]);
       if (rate && sighted) {
-        const float error = errors(0, i), slope = errors(2, i), robust = 1 / (1 + error * error / 6), weight = rate * robust * robust;
+        const float error = errors(0, i), slope = errors(2, i), robust = 1 / (1 + error * error / 6),
+                    weight = rate * robust * robust;
         row[kVariance] /= 1 + row[kVariance] * weight * slope * slope;
         const float nearer = clamp(1 + row[2] * row[kVariance] * weight * slope * error, 0.8f, 1.25f);
         for (int c = 0; c < 3; ++c) row[c] /= nearer;

@@ -25,8 +25,9 @@ inline float weight_at(const View& view, int x, int y) {
 
 // `of_cell` has each cell's body. Each gets up to `most` samples, evenly; an outline of points, which are its
 // cells' if no pixel has depth; their median; and a box round the samples' `places`, or NaN.
-inline void gather(const View& view, Array<const int32_t, -1> of_cell, In<2, -1, -1> places, int most, samples::NewRows rows,
-                   NewNumbers bounds, Array<double, -1, -1, 3> outlines, rigid::Rows<3> middles, rigid::Rows<4> boxes, int threads) {
+inline void gather(const View& view, Array<const int32_t, -1> of_cell, In<2, -1, -1> places, int most,
+                   samples::NewRows rows, NewNumbers bounds, Array<double, -1, -1, 3> outlines, rigid::Rows<3> middles,
+                   rigid::Rows<4> boxes, int threads) {
   const int count = outlines.shape(0), points = outlines.shape(1);
   view.require_cells(0, of_cell);
   require_alike(1, outlines, middles, boxes);
@@ -43,7 +44,8 @@ inline void gather(const View& view, Array<const int32_t, -1> of_cell, In<2, -1,
   for (int y = 0; y < view.height; y += kStep)
     for (int column = 0; column < view.columns; ++column)
       for (int x = column * kCell; reached[y / kCell * view.columns + column] && x < (column + 1) * kCell; x += kStep)
-        if (const int body = of_cell(view.owners(y, x)); body != kNone && view.inverse(y, x) > 0) pixels[body].push_back(y * view.width + x);
+        if (const int body = of_cell(view.owners(y, x)); body != kNone && view.inverse(y, x) > 0)
+          pixels[body].push_back(y * view.width + x);
   bounds(0) = 0;
   for (int n = 0; n < count; ++n) {
     require(!cells[n].empty(), "a body has no cells");
@@ -67,8 +69,8 @@ inline void gather(const View& view, Array<const int32_t, -1> of_cell, In<2, -1,
     std::vector<double> along(points);
     for (int axis = 0; axis < 3; ++axis) {
       for (int i = 0; i < points; ++i)
-        outlines(n, i, axis) = along[i] =
-            kept ? own[kept * i / points * samples::kWidth + axis] : view.points(cells[n][cells[n].size() * i / points], axis);
+        outlines(n, i, axis) = along[i] = kept ? own[kept * i / points * samples::kWidth + axis]
+                                               : view.points(cells[n][cells[n].size() * i / points], axis);
       std::nth_element(along.begin(), along.begin() + points / 2, along.end());
       middles(n, axis) = along[points / 2];
     }
@@ -104,7 +106,8 @@ inline void read_signs(samples::Rows rows, Numbers bounds, std::array<In<3, -1>,
       compare(kLately, 0, 1, depth_lately), compare(kSince, 2, 3, true);
       const Lanes went = error(2, 1), stayed = error(3, 1);
       add(kVacant, stayed < INFINITY, -to_lanes(stayed < -6));
-      add(kChanged, stayed < INFINITY, -to_lanes((stayed < -align::kSight) | ((stayed > align::kSight) & (went < kHidden))));
+      add(kChanged, stayed < INFINITY,
+          -to_lanes((stayed < -align::kSight) | ((stayed > align::kSight) & (went < kHidden))));
     });
     constexpr float kDoubt[kSigns] = {30, 30, 10, 1e-3f};  // weight that counts for neither side
     for (int sign = 0; sign < kSigns; ++sign) signs(sign, n) = sum(sums[sign]) / (sum(totals[sign]) + kDoubt[sign]);

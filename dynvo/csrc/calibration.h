@@ -37,19 +37,22 @@ void linearise(const samples::Rows& rows, int stride, const View& view, const ri
 inline void by_offsets(samples::Rows rows, int stride, const View& view, rigid::GivenMatrix motion, float noise,
                        float pixel, Out<11, -1> out) {
   const float shift[3] = {float(motion(0, 3)), float(motion(1, 3)), float(motion(2, 3))};
-  linearise<4>(rows, stride, view, motion, noise, out, [&](Indices, const Point<Lanes>& p, const Lanes* by, Lanes* terms) {
-    terms[0] = pixel * p.z * (by[0] * shift[0] + by[1] * shift[1] + by[2] * shift[2]);
-    terms[1] = p.x / p.z * terms[0], terms[2] = p.y / p.z * terms[0], terms[3] = p.x / p.z * terms[1];
-  });
+  linearise<4>(rows, stride, view, motion, noise, out,
+               [&](Indices, const Point<Lanes>& p, const Lanes* by, Lanes* terms) {
+                 terms[0] = pixel * p.z * (by[0] * shift[0] + by[1] * shift[1] + by[2] * shift[2]);
+                 terms[1] = p.x / p.z * terms[0], terms[2] = p.y / p.z * terms[0], terms[3] = p.x / p.z * terms[1];
+               });
 }
 
 // The unknown is the readout time. See samples::place for the skews.
 inline void by_readout(samples::Rows rows, int stride, const View& view, rigid::GivenMatrix motion, float noise,
                        In<3, -1> skews, Out<8, -1> out) {
   require(skews.shape(1) == rows.shape(0), "the skews do not fit the samples");
-  linearise<1>(rows, stride, view, motion, noise, out, [&](Indices row, const Point<Lanes>&, const Lanes* by, Lanes* term) {
-    *term = by[0] * gather(&skews(0, 0), row) + by[1] * gather(&skews(1, 0), row) + by[2] * gather(&skews(2, 0), row);
-  });
+  linearise<1>(
+      rows, stride, view, motion, noise, out, [&](Indices row, const Point<Lanes>&, const Lanes* by, Lanes* term) {
+        *term =
+            by[0] * gather(&skews(0, 0), row) + by[1] * gather(&skews(1, 0), row) + by[2] * gather(&skews(2, 0), row);
+      });
 }
 
 }  // namespace dynvo::calibration

@@ -67,12 +67,27 @@ template <class Words, bool kWinograd> struct Convolution {
   const std::vector<float> zeros;
 
   explicit Convolution(const Layer& l)
-      : input(l.input), plus(l.plus), gate(l.gate), kept(l.kept), weights(l.weights.data()), bias(l.bias.data()),
-        output(l.output.data()), stride(l.stride), dilation(l.dilation), activation(l.activation),
-        activated(l.activated), taps(l.weights.shape(0)), side(std::lround(std::sqrt(taps))),
-        chunks(whole_lanes(input.channels) / kLanes), lanes(l.weights.shape(2)), height(l.output.shape(1)),
-        width(l.output.shape(2)), outputs(l.output.shape(3)), columns(tiles_along(width)),
-        tiles(columns * tiles_along(height)), zeros(input.channels) {
+      : input(l.input),
+        plus(l.plus),
+        gate(l.gate),
+        kept(l.kept),
+        weights(l.weights.data()),
+        bias(l.bias.data()),
+        output(l.output.data()),
+        stride(l.stride),
+        dilation(l.dilation),
+        activation(l.activation),
+        activated(l.activated),
+        taps(l.weights.shape(0)),
+        side(std::lround(std::sqrt(taps))),
+        chunks(whole_lanes(input.channels) / kLanes),
+        lanes(l.weights.shape(2)),
+        height(l.output.shape(1)),
+        width(l.output.shape(2)),
+        outputs(l.output.shape(3)),
+        columns(tiles_along(width)),
+        tiles(columns * tiles_along(height)),
+        zeros(input.channels) {
     require(side * side == taps && (kWinograd ? stride == 1 : side % 2) && l.bias.shape(0) == size_t(lanes) &&
                 l.weights.shape(1) == size_t(chunks * Words::kChunk) && lanes == whole_lanes(outputs),
             "the weights do not fit the channels");
@@ -91,7 +106,9 @@ template <class Words, bool kWinograd> struct Convolution {
 
   // Into taps × chunks × tiles × words.
   DYNVO_INLINE void gather_tile(int y, int x, float* to) const {
-    const auto source = [&](int row, int column) { return input.has(row, column) ? input.at(row, column) : zeros.data(); };
+    const auto source = [&](int row, int column) {
+      return input.has(row, column) ? input.at(row, column) : zeros.data();
+    };
     if constexpr (kWinograd) {
       const auto mix = [](Lanes* d, int step) {
         const Lanes a = d[0], b = d[step], c = d[2 * step], e = d[3 * step];
@@ -128,7 +145,8 @@ template <class Words, bool kWinograd> struct Convolution {
 
   // The sums of several tiles stay in registers.
   template <int kVectors>
-  DYNVO_INLINE void multiply(const float* gathered, const float* weights, int count, Lanes (*products)[kVectors]) const {
+  DYNVO_INLINE void multiply(const float* gathered, const float* weights, int count,
+                             Lanes (*products)[kVectors]) const {
     constexpr int kTiles = kLanes == 16 ? kBlock : kBlock / kVectors;
     for (int first = 0; first < kBlock; first += kTiles) {
       Lanes sums[kTiles][kVectors] = {};

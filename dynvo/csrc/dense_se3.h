@@ -20,9 +20,7 @@ struct Inputs {
 // `read(array, channels, channel)` gives lanes: of a tile's cells, or one cell's value in all of them.
 struct Cell {
   size_t index;
-  Lanes operator()(const float* array, int channels, int c) const {
-    return splat<Lanes>(array[index * channels + c]);
-  }
+  Lanes operator()(const float* array, int channels, int c) const { return splat<Lanes>(array[index * channels + c]); }
 };
 
 struct Tile {
@@ -36,9 +34,7 @@ struct Tile {
     index = (batch * height + row) * width + column;
   }
 
-  Lanes operator()(const float* array, int channels, int c) const {
-    return gather(array + c, index * channels);
-  }
+  Lanes operator()(const float* array, int channels, int c) const { return gather(array + c, index * channels); }
 
   void write(float* array, int channels, const Lanes* values) const {
     for (int l = 0; l < kLanes; ++l)
@@ -104,8 +100,8 @@ DYNVO_INLINE void for_each_neighbour(const Inputs& in, const Tile& tile, const L
 }
 
 // Gives each cell's twist, its damped H for the backward pass, and its motion after that twist.
-inline void forward(const Inputs& in, Out<-1, -1, -1, 6> step, Out<-1, -1, -1, 21> hessian,
-                    Out<-1, -1, -1, 7> moved, int threads) {
+inline void forward(const Inputs& in, Out<-1, -1, -1, 6> step, Out<-1, -1, -1, 21> hessian, Out<-1, -1, -1, 7> moved,
+                    int threads) {
   require_alike(3, in.field, step, hessian, moved);
   for_each_tile(in, threads, [&](const Tile& tile, const Intrinsics& k) {
     Lanes embedding[kMostChannels], x[6];
@@ -132,9 +128,9 @@ inline void forward(const Inputs& in, Out<-1, -1, -1, 6> step, Out<-1, -1, -1, 2
     apply_twist(step.data() + 6 * i, in.field.data() + 7 * i, moved.data() + 7 * i);
 }
 
-inline void backward(const Inputs& in, In<-1, -1, -1, 6> step, In<-1, -1, -1, 21> hessian,
-                     In<-1, -1, -1, 6> by_step, Out<-1, -1, -1, 3> by_target,
-                     Out<-1, -1, -1, 3> by_confidence, Out<-1, -1, -1, -1> by_embedding, int threads) {
+inline void backward(const Inputs& in, In<-1, -1, -1, 6> step, In<-1, -1, -1, 21> hessian, In<-1, -1, -1, 6> by_step,
+                     Out<-1, -1, -1, 3> by_target, Out<-1, -1, -1, 3> by_confidence, Out<-1, -1, -1, -1> by_embedding,
+                     int threads) {
   require_alike(3, in.field, step, hessian, by_step, by_target, by_confidence);
   require_alike(4, in.embedding, by_embedding);
   const int channels = in.embedding.shape(3);

@@ -44,13 +44,15 @@ inline float roughness_of(const float* misses, const float* belief, const float*
 }
 
 // Returns the roughness and the agreement.
-inline std::tuple<float, float> weigh(const View& view, const View& previous, In<flow::kRows, -1> given, In<-1, 7> field,
-                                      rigid::GivenMatrix matrix, In<-1> belief, Out<kRows, -1> out, int threads) {
+inline std::tuple<float, float> weigh(const View& view, const View& previous, In<flow::kRows, -1> given,
+                                      In<-1, 7> field, rigid::GivenMatrix matrix, In<-1> belief, Out<kRows, -1> out,
+                                      int threads) {
   const flow::Table table(view, given);
   const Motion<float> motion = rigid::rounded(matrix.data());
   view.require_cells(0, field, belief), view.require_cells(1, out);
   require_alike(2, view.grey, previous.grey);
-  for_each_span(view.count, [&](auto span) { span.store(&out(kDeparture, 0), root(square_length(table.residual(motion, span)))); });
+  for_each_span(view.count,
+                [&](auto span) { span.store(&out(kDeparture, 0), root(square_length(table.residual(motion, span)))); });
   const float roughness = roughness_of(&out(kDeparture, 0), belief.data(), table.row(flow::kConfidence), view.count);
 
   const patches::Comparison frames{view.image(), previous.image(), view.k};
@@ -69,10 +71,15 @@ inline std::tuple<float, float> weigh(const View& view, const View& previous, In
     const Point<Lanes> residual = table.residual(motion, span);
     const Lanes departure = span.load(&out(kDeparture, 0)) / roughness, better = world.cost - own.cost;
     const Lanes gain = own.hidden ? Lanes{} : world.hidden ? clamp(better, -2, 0.5f) : clamp(better, -2, 2);
-    const Lanes column[kRows] = {residual.x / roughness, residual.y / roughness, residual.z / roughness, departure, gain,
+    const Lanes column[kRows] = {residual.x / roughness,
+                                 residual.y / roughness,
+                                 residual.z / roughness,
+                                 departure,
+                                 gain,
                                  clamp(departure / 2 - 0.5f, 0, 1) * clamp(gain + 0.3f, 0, 1)};
     for (int r = 0; r < kRows; ++r) span.store(&out(r, 0), column[r]);
-    for (int l = 0; l < span.count; ++l) textured -= world.textured[l], matching -= world.textured[l] & world.matches[l];
+    for (int l = 0; l < span.count; ++l)
+      textured -= world.textured[l], matching -= world.textured[l] & world.matches[l];
   }
   return {roughness, matching / (textured + 10.f)};
 }

@@ -24,7 +24,8 @@ inline void shrink(Picture image, int side, NewPicture small, int threads) {
     for (int r = 0; r < side; ++r) {
       const uint8_t* __restrict from = &image(y * side + r, 0, 0);
       if (greyed)  // BT.601, in halves of a level
-        for (int x = 0; x < wide; ++x) sums[x] += uint16_t(77 * from[3 * x] + 150 * from[3 * x + 1] + 29 * from[3 * x + 2] + 64) >> 7;
+        for (int x = 0; x < wide; ++x)
+          sums[x] += uint16_t(77 * from[3 * x] + 150 * from[3 * x + 1] + 29 * from[3 * x + 2] + 64) >> 7;
       else
         for (int x = 0; x < wide; ++x) sums[x] += 2 * from[x];
     }
@@ -53,11 +54,14 @@ inline void resample(Picture image, In<2, -1, -1> places, NewPicture out, int th
   for (int c = 0; c < channels; ++c) {
     const uint8_t* from = image.data() + c;
     if (channels == 1) std::copy_n(from, size, plane);
-    else for (int i = 0; i < size; ++i) plane[i] = from[i * channels];
+    else
+      for (int i = 0; i < size; ++i) plane[i] = from[i * channels];
     parallel_spans(size, threads, [&](auto span) {
-      const Indices levels = truncate(Sampler(span.load(places.data()), span.load(places.data() + size), height, width)(plane) + 0.5f);
+      const Indices levels =
+          truncate(Sampler(span.load(places.data()), span.load(places.data() + size), height, width)(plane) + 0.5f);
       if (channels == 1) span.store(out.data(), levels);
-      else for (int l = 0; l < span.count; ++l) out.data()[(span.first + l) * channels + c] = levels[l];
+      else
+        for (int l = 0; l < span.count; ++l) out.data()[(span.first + l) * channels + c] = levels[l];
     });
   }
 }
@@ -68,8 +72,9 @@ inline void invert(In<-1> values, Array<const int32_t, -1> sources, Out<-1> out,
           "the arrays' shapes differ");
   const Indices last = Indices{} + int(values.size() - 1);
   parallel_spans(out.size(), threads, [&](auto span) {
-    const Lanes value = sources.is_valid() ? gather(values.data(), lesser(greater(span.load(sources.data()), Indices{}), last))
-                                           : span.load(values.data());
+    const Lanes value = sources.is_valid()
+                            ? gather(values.data(), lesser(greater(span.load(sources.data()), Indices{}), last))
+                            : span.load(values.data());
     span.store(out.data(), value > 1e-6f ? 1 / value : Lanes{});
   });
 }
@@ -92,8 +97,10 @@ DYNVO_INLINE void filter_row(int y, int height, int width, Read read, Tap tap, W
     for (int n = 1; n <= kReach; ++n) sum += tap(n) * (at(-n) + at(n));
     return sum;
   };
-  for_each_span(width, [&](auto span) { span.store(line, total([&](int n) { return read(rows[n + kReach], span); })); });
-  for (int n = 1; n <= kReach; ++n) line[-n] = line[reflected(-n, width)], line[width - 1 + n] = line[reflected(width - 1 + n, width)];
+  for_each_span(width,
+                [&](auto span) { span.store(line, total([&](int n) { return read(rows[n + kReach], span); })); });
+  for (int n = 1; n <= kReach; ++n)
+    line[-n] = line[reflected(-n, width)], line[width - 1 + n] = line[reflected(width - 1 + n, width)];
   for_each_span(width, [&](auto span) { write(span, total([&](int n) { return load(line + span.first + n); })); });
 }
 
@@ -107,8 +114,9 @@ template <class T> void blur(Array<const T, -1, -1> image, Out<-1, -1> out, int 
   for (int y = 0; y < height; ++y) {
     float* to = &out(y, 0);
     const auto read = [=](int row, auto span) { return __builtin_convertvector(span.load(from + row * width), Lanes); };
-    filter_row<1>(y, height, width, read, [](int n) { return n ? 0.20945361f : 0.58109278f; },
-                  [=](auto span, Lanes value) { span.store(to, gain * value); });
+    filter_row<1>(
+        y, height, width, read, [](int n) { return n ? 0.20945361f : 0.58109278f; },
+        [=](auto span, Lanes value) { span.store(to, gain * value); });
   }
 }
 
@@ -125,11 +133,14 @@ inline void local_contrast(In<-1, -1> grey, Out<-1, -1> out, int threads) {
   {
 #pragma omp for
     for (int y = 0; y < height; ++y)
-      filter_row<kReach>(y, height, width, [=](int row, auto span) { return span.load(image + row * width); }, flat,
-                         [=](auto span, Lanes sum) { span.store(detail + y * width, span.load(image + y * width) - kShare * sum); });
+      filter_row<kReach>(
+          y, height, width, [=](int row, auto span) { return span.load(image + row * width); }, flat,
+          [=](auto span, Lanes sum) { span.store(detail + y * width, span.load(image + y * width) - kShare * sum); });
 #pragma omp for nowait
     for (int y = 0; y < height; ++y) {
-      const auto square = [=](int row, auto span) { return span.load(detail + row * width) * span.load(detail + row * width); };
+      const auto square = [=](int row, auto span) {
+        return span.load(detail + row * width) * span.load(detail + row * width);
+      };
       filter_row<kReach>(y, height, width, square, flat, [=](auto span, Lanes sum) {
         span.store(to + y * width, span.load(detail + y * width) / root(kShare * sum + kFloor * kFloor));
       });
@@ -140,14 +151,16 @@ inline void local_contrast(In<-1, -1> grey, Out<-1, -1> out, int threads) {
 // The mean of each 2×2 pixels. With `holes`, it is 0 unless they are all above 0.
 inline void halve(In<-1, -1> image, bool holes, Out<-1, -1> half, int threads) {
   const int rows = half.shape(0), columns = half.shape(1);
-  require(image.shape(0) == size_t(2 * rows) && image.shape(1) == size_t(2 * columns), "the image is not twice the size");
+  require(image.shape(0) == size_t(2 * rows) && image.shape(1) == size_t(2 * columns),
+          "the image is not twice the size");
 #pragma omp parallel for num_threads(threads) firstprivate(holes, columns)
   for (int y = 0; y < rows; ++y) {
-    const float *__restrict top = &image(2 * y, 0), *__restrict low = &image(2 * y + 1, 0);
+    const float* __restrict top = &image(2 * y, 0), * __restrict low = &image(2 * y + 1, 0);
     float* __restrict to = &half(y, 0);
     for (int first = 0; first < columns; first += kLanes) {
       const Span<false> span{first, std::min(kLanes, columns - first)};
-      const Span<false> left{2 * first, std::min(kLanes, 2 * span.count)}, right{left.first + kLanes, 2 * span.count - left.count};
+      const Span<false> left{2 * first, std::min(kLanes, 2 * span.count)},
+          right{left.first + kLanes, 2 * span.count - left.count};
       const Lanes a = left.load(top), b = right.load(top), c = left.load(low), d = right.load(low);
       const Corners square{evens(a, b), odds(a, b), evens(c, d), odds(c, d)};
       const Lanes mean = 0.25f * (evens(a + c, b + d) + odds(a + c, b + d));
@@ -169,7 +182,8 @@ inline void fill_holes(In<-1, -1> inverse, Out<-1, -1> filled, int threads) {
   for (int row = 0; row < rows; ++row)
     for_each_span(width, [&](auto span) {
       Lanes most{};
-      for (int y = row * kSide; y < std::min((row + 1) * kSide, height); ++y) most = greater(span.load(&inverse(y, 0)), most);
+      for (int y = row * kSide; y < std::min((row + 1) * kSide, height); ++y)
+        most = greater(span.load(&inverse(y, 0)), most);
       most = greater(most, shuffled(most, most, [](int l) { return l ^ 1; }));
       most = greater(most, shuffled(most, most, [](int l) { return l ^ 2; }));
       for (int l = 0, i = (row + 1) * down + span.first / kSide; l < span.count; l += kSide, ++i)
@@ -184,7 +198,8 @@ inline void fill_holes(In<-1, -1> inverse, Out<-1, -1> filled, int threads) {
 #pragma omp parallel for num_threads(threads)
   for (int y = 0; y < height; ++y)
     for_each_span(width, [&](auto span) {
-      const Lanes own = span.load(&inverse(y, 0)), guesses = load(&nearest[(y / kSide + 1) * down + span.first / kSide]);
+      const Lanes own = span.load(&inverse(y, 0)),
+                  guesses = load(&nearest[(y / kSide + 1) * down + span.first / kSide]);
       span.store(&filled(y, 0), own > 0 ? own : -shuffled(guesses, guesses, [](int l) { return l / kSide; }));
     });
 }

@@ -9,9 +9,9 @@ namespace dynvo::flow {
 // The rows of a table with a column for each cell. Places are (u, v, 1/Z) in the previous frame.
 enum Row {
   kPoint = 0,
-  kSeen = 3,    // the place by the cell's motion
-  kMatch = 6,   // by the network's own match, which no neighbour's motion has smoothed
-  kSure = 9,    // the reciprocal of the places' deviations
+  kSeen = 3,   // the place by the cell's motion
+  kMatch = 6,  // by the network's own match, which no neighbour's motion has smoothed
+  kSure = 9,   // the reciprocal of the places' deviations
   kConfidence = 12,
   kRows
 };
@@ -33,7 +33,8 @@ struct Table {
 
   // Where the cells' own motions send them, less where this one does, in deviations.
   template <class M, class Span> DYNVO_INLINE Point<Lanes> residual(const M& motion, Span span) const {
-    const auto there = projected(motion(triple(kPoint, span)), k), seen = triple(kSeen, span), sure = triple(kSure, span);
+    const auto there = projected(motion(triple(kPoint, span)), k), seen = triple(kSeen, span),
+               sure = triple(kSure, span);
     return {(seen.x - there.x) * sure.x, (seen.y - there.y) * sure.y, (seen.z - there.z) * sure.z};
   }
 
@@ -61,7 +62,8 @@ struct Table {
           sure[r] *= sure[r], miss += sure[r] * error[r] * error[r];
         }
         DYNVO_UNROLL
-        for (int r = 0; r < 3; ++r) normal.add(seen.jacobian[r], weight / (1 + miss) * sure[r], error[r], columns_of(r));
+        for (int r = 0; r < 3; ++r)
+          normal.add(seen.jacobian[r], weight / (1 + miss) * sure[r], error[r], columns_of(r));
       });
       estimate.step(normal);
     }
@@ -79,9 +81,18 @@ inline void read(const View& view, const View& previous, In<-1, 7> scaled, In<-1
     const Point<float> point = view.point(i), seen = projected(Motion<float>::from_pose(&field(i, 0))(point), view.k);
     const float across = seen.x - view.cells(0, i), down = seen.y - view.cells(1, i);
     const float sure = 1 / std::sqrt(noise[0] * noise[0] + noise[1] * noise[1] * (across * across + down * down));
-    const float column[kRows] = {point.x, point.y, point.z, seen.x, seen.y, seen.z,
-                                 target(i, 0) * kCell + kCentre, target(i, 1) * kCell + kCentre, target(i, 2) * scale,
-                                 sure, sure, 1 / (view.noise + 0.004f * view.nearness()[i]),
+    const float column[kRows] = {point.x,
+                                 point.y,
+                                 point.z,
+                                 seen.x,
+                                 seen.y,
+                                 seen.z,
+                                 target(i, 0) * kCell + kCentre,
+                                 target(i, 1) * kCell + kCentre,
+                                 target(i, 2) * scale,
+                                 sure,
+                                 sure,
+                                 1 / (view.noise + 0.004f * view.nearness()[i]),
                                  (confidence(i, 0) + confidence(i, 1)) * (view.measured(i) ? 0.5f : 0.05f)};
     DYNVO_UNROLL
     for (int r = 0; r < kRows; ++r) table(r, i) = column[r];
@@ -95,8 +106,9 @@ inline void fit_groups(const View& view, In<kRows, -1> table, Array<const int32_
                        rigid::Matrices motions) {
   view.require_cells(0, groups);
   for (int n = 0, count = motions.shape(0); n < count; ++n)
-    Table(view, table).fit({&motions(n, 0, 0), prior_of(priors, n, count)},
-                           [&](auto span) { return span.load(groups.data()) == n ? splat<Lanes>(1) : Lanes{}; });
+    Table(view, table).fit({&motions(n, 0, 0), prior_of(priors, n, count)}, [&](auto span) {
+      return span.load(groups.data()) == n ? splat<Lanes>(1) : Lanes{};
+    });
 }
 
 constexpr double kNoPrior[36] = {};

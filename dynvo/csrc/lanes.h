@@ -26,7 +26,9 @@ constexpr int kLanes = 8;
 constexpr int kLanes = 4;
 #endif
 
-template <class T, int kCount> struct VectorOf { typedef T type __attribute__((vector_size(sizeof(T) * kCount))); };
+template <class T, int kCount> struct VectorOf {
+  typedef T type __attribute__((vector_size(sizeof(T) * kCount)));
+};
 template <class T, int kCount> using Pack = typename VectorOf<T, kCount>::type;
 template <int kCount> using Floats = Pack<float, kCount>;
 using Lanes = Floats<kLanes>;
@@ -56,7 +58,9 @@ template <bool kWhole> struct Span {
   int first, count;
 
   // Their places in the array; the other lanes repeat the last.
-  Indices numbers() const { return first + (kWhole ? lane_numbers() : lane_numbers() < count ? lane_numbers() : count - 1); }
+  Indices numbers() const {
+    return first + (kWhole ? lane_numbers() : lane_numbers() < count ? lane_numbers() : count - 1);
+  }
 
   // Floats come as Lanes, and integers as Indices.
   template <class T> auto load(const T* array) const {
@@ -107,7 +111,9 @@ template <int kValue> using Constant = std::integral_constant<int, kValue>;
 
 // This thread's own memory, aligned to the lanes. It is the caller's until the next call with that type and slot.
 template <class T, int kSlot = 0> T* scratch(size_t count) {
-  struct alignas(64) Line { char bytes[64]; };
+  struct alignas(64) Line {
+    char bytes[64];
+  };
   thread_local std::vector<Line> lines;
   lines.resize(std::max(lines.size(), count * sizeof(T) / sizeof(Line) + 1));
   return reinterpret_cast<T*>(lines.data());
@@ -123,7 +129,8 @@ struct Places {
   }
 };
 
-template <class V, class Source, int... kLane> inline auto shuffled(V a, V b, Source source, std::integer_sequence<int, kLane...>) {
+template <class V, class Source, int... kLane>
+inline auto shuffled(V a, V b, Source source, std::integer_sequence<int, kLane...>) {
   return __builtin_shufflevector(a, b, source(kLane)...);
 }
 
@@ -137,7 +144,8 @@ template <class V> inline auto side_by_side(V a, V b) {
 }
 
 // Lanes from four values at a time.
-template <int kCount = kLanes / 4, class Quad> inline __attribute__((always_inline, flatten)) auto joined(Quad quad, int first = 0) {
+template <int kCount = kLanes / 4, class Quad>
+inline __attribute__((always_inline, flatten)) auto joined(Quad quad, int first = 0) {
   if constexpr (kCount == 1) return quad(first);
   else return side_by_side(joined<kCount / 2>(quad, first), joined<kCount / 2>(quad, first + kCount / 2));
 }
@@ -150,8 +158,12 @@ template <class T> inline __attribute__((always_inline)) auto gather(const T* fr
   });
 }
 
-inline Lanes evens(Lanes a, Lanes b) { return shuffled(a, b, [](int l) { return 2 * l; }); }
-inline Lanes odds(Lanes a, Lanes b) { return shuffled(a, b, [](int l) { return 2 * l + 1; }); }
+inline Lanes evens(Lanes a, Lanes b) {
+  return shuffled(a, b, [](int l) { return 2 * l; });
+}
+inline Lanes odds(Lanes a, Lanes b) {
+  return shuffled(a, b, [](int l) { return 2 * l + 1; });
+}
 
 // Lane l gets the sum of the l-th of kLanes vectors.
 template <int kCount = kLanes> inline Lanes sum_each(const Lanes* all) {
@@ -176,8 +188,7 @@ template <class V> inline float sum(V v) {
                __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15));
   else if constexpr (sizeof v == 32)
     return sum(__builtin_shufflevector(v, v, 0, 1, 2, 3) + __builtin_shufflevector(v, v, 4, 5, 6, 7));
-  else
-    return (v[0] + v[2]) + (v[1] + v[3]);
+  else return (v[0] + v[2]) + (v[1] + v[3]);
 }
 
 inline Lanes root(Lanes x) {
@@ -189,8 +200,7 @@ inline Lanes root(Lanes x) {
 inline Lanes exponential(Lanes x) {
   const Indices n = truncate(x * 1.44269504f + 128.5f) - 128;
   const Lanes r = x - to_lanes(n) * 0.693147181f;
-  const Lanes series =
-      1 + r * (1 + r * (0.5f + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
+  const Lanes series = 1 + r * (1 + r * (0.5f + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
   return series * (Lanes)((n + 127) << 23);
 }
 

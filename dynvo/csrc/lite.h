@@ -41,7 +41,8 @@ inline void coarse_grid(In<1, -1, -1> inverse, In<1> scale, In<1, 4> intrinsics,
   const size_t rows = nearness.shape(1), columns = nearness.shape(2);
   require(inverse.shape(1) == rows * kCell && inverse.shape(2) == columns * kCell, "the grid does not fit the image");
   for (size_t y = 0; y < rows; ++y)
-    for (size_t x = 0; x < columns; ++x) nearness(0, y, x) = inverse(0, y * kCell + kCentre, x * kCell + kCentre) / scale(0);
+    for (size_t x = 0; x < columns; ++x)
+      nearness(0, y, x) = inverse(0, y * kCell + kCentre, x * kCell + kCentre) / scale(0);
   for (int n = 0; n < 4; ++n) coarse(0, n) = (intrinsics(0, n) - (n < 2 ? 0 : shift)) / kCell;
 }
 

@@ -25,7 +25,8 @@ void check(In<-1, -1, -1> features, const std::vector<Level>& levels, In<-1, -1,
 inline void make_level(In<1, -1, -1, -1> features, int number, Out<1, -1, -1, -1> level, int threads) {
   const int side = 1 << number, channels = features.shape(3), width = level.shape(3), height = level.shape(1);
   const int rows = features.shape(1) / side, columns = features.shape(2) / side;
-  require(level.shape(2) == size_t(channels) && (!rows || !columns || (height - rows == 2 * kMargin && width - columns == 2 * kMargin)),
+  require(level.shape(2) == size_t(channels) &&
+              (!rows || !columns || (height - rows == 2 * kMargin && width - columns == 2 * kMargin)),
           "the level does not fit the features");
 #pragma omp parallel for num_threads(threads)
   for (int y = -kMargin; y < height - kMargin; ++y) {
@@ -56,8 +57,8 @@ inline void transpose(Row* rows) {
 }
 
 // features: batch × cells × channels; at: (x, y, unused) in level 0's cells.
-inline void forward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -1, 3> at,
-                    Out<-1, -1, -1> samples, int threads) {
+inline void forward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -1, 3> at, Out<-1, -1, -1> samples,
+                    int threads) {
   check(features, levels, at, samples);
   const int cells = features.shape(1), channels = features.shape(2), count = levels.size();
 #pragma omp parallel num_threads(threads)
@@ -84,9 +85,8 @@ inline void forward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -
 }
 
 // Adds to by_features and by_levels. Threads take whole images, since windows overlap.
-inline void backward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -1, 3> at,
-                     In<-1, -1, -1> by_samples, Out<-1, -1, -1> by_features,
-                     std::vector<Out<-1, -1, -1, -1>> by_levels, int threads) {
+inline void backward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -1, 3> at, In<-1, -1, -1> by_samples,
+                     Out<-1, -1, -1> by_features, std::vector<Out<-1, -1, -1, -1>> by_levels, int threads) {
   check(features, levels, at, by_samples);
   require_alike(3, features, by_features);
   const int cells = features.shape(1), channels = features.shape(2), count = levels.size();

@@ -31,9 +31,13 @@ template <class F> DYNVO_INLINE F clamp(F x, float low, float high) {
   return lesser(greater(x, splat<F>(low)), splat<F>(high));
 }
 
-template <class F> struct Point { F x, y, z; };
+template <class F> struct Point {
+  F x, y, z;
+};
 template <class F> DYNVO_INLINE F square_length(const Point<F>& p) { return p.x * p.x + p.y * p.y + p.z * p.z; }
-struct Intrinsics { float fx, fy, cx, cy; };
+struct Intrinsics {
+  float fx, fy, cx, cy;
+};
 constexpr float kLeastDepth = 1e-3f;  // of a projected point
 
 DYNVO_INLINE Intrinsics intrinsics_of(const float* all, int batch) {
@@ -191,7 +195,10 @@ DYNVO_INLINE void induce_cell(const float* field, const float* inverse, const fl
 
 constexpr float kNearest = 0.1f, kLargestError = 128, kRelativeDamping = 1e-4f, kDamping = 10;
 
-template <class F> struct Neighbour { Point<F> point; F target[3], confidence[3]; };
+template <class F> struct Neighbour {
+  Point<F> point;
+  F target[3], confidence[3];
+};
 
 // σ(−distance), of a squared distance between embeddings.
 template <class F> DYNVO_INLINE F affinity(F distance) {
@@ -239,14 +246,16 @@ template <class F> DYNVO_INLINE void damp(Normal<F>& normal) {
 }
 
 // A cell after its solve: the motion it started from, its step x, and u = H⁻¹ ∂L/∂x.
-template <class F> struct Solved { Motion<F> motion; F step[6], adjoint[6]; };
+template <class F> struct Solved {
+  Motion<F> motion;
+  F step[6], adjoint[6];
+};
 
 // Adds the gradients that my cell gets from another, as i and as j, so that no two threads write one value.
 // Returns ∂L/∂(my embedding) as a multiple of (my embedding − theirs).
 template <class F>
-DYNVO_INLINE F exchange(const Neighbour<F>& me, const Solved<F>& my, const Neighbour<F>& other,
-                        const Solved<F>& their, F a, const Intrinsics& k, bool exact, F* by_target,
-                        F* by_confidence) {
+DYNVO_INLINE F exchange(const Neighbour<F>& me, const Solved<F>& my, const Neighbour<F>& other, const Solved<F>& their,
+                        F a, const Intrinsics& k, bool exact, F* by_target, F* by_confidence) {
   const Pair<F> mine(my.motion(other.point), other.target, a, k, exact);
   const Pair<F> theirs(their.motion(me.point), me.target, a, k, exact);
   F by_weight, by_error, by_log_affinity{};
@@ -328,9 +337,14 @@ constexpr float kFloor = 1e-5f;  // the variance of a grey level's noise, with w
 enum Sum { kAll, kSeen, kDepthWeight, kDepthError, kMean, kMoment = kMean + 3, kSums = kMoment + 6 };
 
 // Inverse depths are negative where they are guesses.
-template <class F> struct Pixel { F u, v, inverse, grey, along_x, along_y; };
+template <class F> struct Pixel {
+  F u, v, inverse, grey, along_x, along_y;
+};
 
-struct Image { const float *grey, *inverse; int height, width; };
+struct Image {
+  const float *grey, *inverse;
+  int height, width;
+};
 
 // `centre` is the cell's inverse depth. A Sampler is a Place that can read its `corners`.
 template <class Sampler, class F>

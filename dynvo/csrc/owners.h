@@ -11,8 +11,8 @@ using patches::kCell, patches::kCentre;
 
 // `inverse` is inverse depth, negative where it is a guess. `owners` gets cell numbers, counted row by row;
 // `cells`, their centres' (u, v, 1/Z); and `measured`, whether that is no guess.
-inline void assign(In<-1, -1> inverse, std::array<float, 4> k, float noise, Array<int32_t, -1, -1> owners, Out<3, -1> cells,
-                   Out<-1, 3> points, Array<bool, -1> measured, int threads) {
+inline void assign(In<-1, -1> inverse, std::array<float, 4> k, float noise, Array<int32_t, -1, -1> owners,
+                   Out<3, -1> cells, Out<-1, 3> points, Array<bool, -1> measured, int threads) {
   require_alike(2, inverse, owners);
   require_alike(1, points, measured);
   const int width = inverse.shape(1), rows = inverse.shape(0) / kCell, columns = width / kCell;

@@ -15,7 +15,8 @@ struct Comparison {
     Lanes sums[kSums][kLanes], totals[kSums];
     for (int l = 0; l < kLanes; ++l)
       if (l < cells.count) sum_cell(cells.first + l, motion(cells.first + l), &sums[0][l]);
-      else for (auto& of_cells : sums) of_cells[l] = of_cells[0];
+      else
+        for (auto& of_cells : sums) of_cells[l] = of_cells[0];
     for (int s = 0; s < kSums; ++s) totals[s] = sum_each(sums[s]);
     write_cues(totals, cues);
   }

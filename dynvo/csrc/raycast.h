@@ -16,7 +16,6 @@ struct Shape {
 constexpr int kShapeSize = sizeof(Shape) / sizeof(float);
 constexpr float kFar = 1e9f;
 
-
 template <class F> DYNVO_INLINE F direction(const Shape& s, int axis, F x, F y) {
   const float* m = s.from_camera.m[axis];
   return m[0] * x + m[1] * y + m[2];
@@ -95,7 +94,8 @@ inline void render(In<-1, kShapeSize> packed, In<-1, -1> bank, int side, In<4> i
   const Shape* shapes = reinterpret_cast<const Shape*>(packed.data());
   const Textures textures{bank.data(), bank.shape(1), side, __builtin_ctz(side) + 1};
   const int height = depth.shape(0), width = depth.shape(1), count = packed.shape(0);
-  for (int n = 0; n < count; ++n) require(shapes[n].texture >= 0 && shapes[n].texture < bank.shape(0), "no such texture");
+  for (int n = 0; n < count; ++n)
+    require(shapes[n].texture >= 0 && shapes[n].texture < bank.shape(0), "no such texture");
   const Intrinsics k{intrinsics(0), intrinsics(1), intrinsics(2), intrinsics(3)};
   for (int v = 0; v < height; ++v)
     for (int u = 0; u < width; u += kLanes) {

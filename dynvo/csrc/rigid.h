@@ -30,7 +30,10 @@ template <class T> void write_matrix(const T* pose, double* matrix) {
 template <class T> void write_pose(const double* matrix, T* pose) {
   const auto m = [&](int r, int c) { return matrix[4 * r + c]; };
   const double trace = m(0, 0) + m(1, 1) + m(2, 2);
-  const int i = m(0, 0) >= std::max(m(1, 1), m(2, 2)) ? 0 : m(1, 1) >= m(2, 2) ? 1 : 2, j = (i + 1) % 3, k = (i + 2) % 3;
+  const int i = m(0, 0) >= std::max(m(1, 1), m(2, 2)) ? 0
+                : m(1, 1) >= m(2, 2)                  ? 1
+                                                      : 2,
+            j = (i + 1) % 3, k = (i + 2) % 3;
   double q[4] = {m(2, 1) - m(1, 2), m(0, 2) - m(2, 0), m(1, 0) - m(0, 1), 1 + trace};
   if (m(i, i) > trace) q[3] = q[i], q[i] = 1 - trace + 2 * m(i, i), q[j] = m(j, i) + m(i, j), q[k] = m(k, i) + m(i, k);
   const double length = std::copysign(std::sqrt(q[0] * q[0] + q[1] * q[1] + q[2] * q[2] + q[3] * q[3]), q[3]);
@@ -39,7 +42,8 @@ template <class T> void write_pose(const double* matrix, T* pose) {
 
 inline void write_from_vector(const double* shift, const double* turn, double* matrix) {
   const double angle = std::hypot(turn[0], turn[1], turn[2]), sine = angle > 0 ? std::sin(angle / 2) / angle : 0;
-  const double pose[7] = {shift[0], shift[1], shift[2], sine * turn[0], sine * turn[1], sine * turn[2], std::cos(angle / 2)};
+  const double pose[7] = {shift[0],       shift[1],       shift[2],           sine * turn[0],
+                          sine * turn[1], sine * turn[2], std::cos(angle / 2)};
   write_matrix(pose, matrix);
 }
 
@@ -61,7 +65,8 @@ inline void to_vectors(GivenMatrices motions, Rows<6> vectors) {
   for (size_t n = 0; n < vectors.shape(0); ++n) {
     double pose[7];
     write_pose(&motions(n, 0, 0), pose);
-    const double sine = std::hypot(pose[3], pose[4], pose[5]), gain = sine > 0 ? 2 * std::atan2(sine, pose[6]) / sine : 0;
+    const double sine = std::hypot(pose[3], pose[4], pose[5]),
+                 gain = sine > 0 ? 2 * std::atan2(sine, pose[6]) / sine : 0;
     for (int c = 0; c < 6; ++c) vectors(n, c) = pose[c] * (c < 3 ? 1 : gain);
   }
 }
@@ -76,11 +81,14 @@ inline void undo(GivenMatrices motions, Matrices inverses) {
   require_alike(1, motions, inverses);
   for (size_t n = 0; n < motions.shape(0); ++n) {
     const auto m = [&](int r, int c) { return motions(n, r % 3, c % 3); };
-    const auto cofactor = [&](int r, int c) { return m(r + 1, c + 1) * m(r + 2, c + 2) - m(r + 1, c + 2) * m(r + 2, c + 1); };
+    const auto cofactor = [&](int r, int c) {
+      return m(r + 1, c + 1) * m(r + 2, c + 2) - m(r + 1, c + 2) * m(r + 2, c + 1);
+    };
     const double determinant = m(0, 0) * cofactor(0, 0) + m(0, 1) * cofactor(0, 1) + m(0, 2) * cofactor(0, 2);
     for (int r = 0; r < 3; ++r) {
       inverses(n, r, 3) = inverses(n, 3, r) = 0;
-      for (int c = 0; c < 3; ++c) inverses(n, r, 3) -= (inverses(n, r, c) = cofactor(c, r) / determinant) * motions(n, c, 3);
+      for (int c = 0; c < 3; ++c)
+        inverses(n, r, 3) -= (inverses(n, r, c) = cofactor(c, r) / determinant) * motions(n, c, 3);
     }
     inverses(n, 3, 3) = 1;
   }

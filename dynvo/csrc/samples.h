@@ -6,7 +6,8 @@
 namespace dynvo::samples {
 
 constexpr int kBlock = 4;
-// A sample is a row: x, y, z, its weight, the variance of its inverse depth, and its brightness at each level of the pyramid.
+// A sample is a row: x, y, z, its weight, the variance of its inverse depth, and its brightness at each level of the
+// pyramid.
 constexpr int kWeight = 3, kVariance = 4, kBrightness = 5, kWidth = kBrightness + kLevels;
 using Rows = In<-1, kWidth>;
 using NewRows = Out<-1, kWidth>;
@@ -53,10 +54,12 @@ inline void candidates(const View& view, Array<int32_t, -1, -1> pixels, Out<-1, 
 inline void take(const View& view, const int32_t* pixels, int count, float* rows) {
   for_each_span(count, [&](auto span) {
     const Indices pixel = span.load(pixels), y = truncate((to_lanes(pixel) + 0.5f) / float(view.width));
-    const Indices over = pixel - y * view.width, row = y + (over < 0) - (over >= view.width);  // past float32's integers
+    const Indices over = pixel - y * view.width,
+                  row = y + (over < 0) - (over >= view.width);  // past float32's integers
     const Lanes u = to_lanes(pixel - row * view.width), v = to_lanes(row);
     const Point<Lanes> point = point_at(u, v, 1 / gather(view.inverse.data(), pixel), view.k);
-    Lanes columns[kWidth] = {point.x, point.y, point.z, {}, splat<Lanes>(view.noise * view.noise), gather(view.contrasts[0].data(), pixel)};
+    Lanes columns[kWidth] = {
+        point.x, point.y, point.z, {}, splat<Lanes>(view.noise * view.noise), gather(view.contrasts[0].data(), pixel)};
     for (int level = 1; level < kLevels; ++level)
       columns[kBrightness + level] = sampler_in(view.contrasts[level], view.width, u, v)(view.contrasts[level].data());
     for (int l = 0; l < span.count; ++l)
@@ -66,7 +69,8 @@ inline void take(const View& view, const int32_t* pixels, int count, float* rows
 }
 
 // The candidates of most merit whose cells are believed, as many as `rows` holds at most. Returns how many.
-inline int select(const View& view, Array<const int32_t, -1, -1> candidates, In<-1, -1> merits, In<-1> belief, NewRows rows) {
+inline int select(const View& view, Array<const int32_t, -1, -1> candidates, In<-1, -1> merits, In<-1> belief,
+                  NewRows rows) {
   require_alike(2, candidates, merits);
   view.require_cells(0, belief);
   const int count = candidates.size(), most = rows.shape(0);
@@ -75,7 +79,9 @@ inline int select(const View& view, Array<const int32_t, -1, -1> candidates, In<
   for_each_span(count, [&](auto span) {
     const Indices pixel = lesser(greater(span.load(candidates.data()), Indices{}), last);
     const Lanes weight = gather(belief.data(), gather(view.owners.data(), pixel));
-    span.store(weights, weight), span.store(merit, (weight > 0.1f) & (pixel == span.load(candidates.data())) ? span.load(merits.data()) : Lanes{});
+    span.store(weights, weight),
+        span.store(merit,
+                   (weight > 0.1f) & (pixel == span.load(candidates.data())) ? span.load(merits.data()) : Lanes{});
   });
   // Positive floats are in the order of their bits, so this finds about the largest that more than `most` reach.
   int32_t least = 0;
@@ -98,21 +104,24 @@ inline int select(const View& view, Array<const int32_t, -1, -1> candidates, In<
 // How a point would have seemed to move, for each second that the image takes to read out, had its row been
 // taken with the middle one. `velocity` is the camera's twist a second.
 inline Point<Lanes> skew(const View& view, const Point<Lanes>& p, const double* velocity) {
-  const Lanes later = clamp((p.y / greater(p.z, splat<Lanes>(kLeastDepth)) * view.k.fy + view.k.cy) / float(view.height) - 0.5f, -1, 1);
+  const Lanes later =
+      clamp((p.y / greater(p.z, splat<Lanes>(kLeastDepth)) * view.k.fy + view.k.cy) / float(view.height) - 0.5f, -1, 1);
   const auto v = [&](int c) { return float(velocity[c]); };
-  return {later * (v(0) + v(4) * p.z - v(5) * p.y), later * (v(1) + v(5) * p.x - v(3) * p.z), later * (v(2) + v(3) * p.y - v(4) * p.x)};
+  return {later * (v(0) + v(4) * p.z - v(5) * p.y), later * (v(1) + v(5) * p.x - v(3) * p.z),
+          later * (v(2) + v(3) * p.y - v(4) * p.x)};
 }
 
 // Keyframes' samples as one set, where a view's rolling shutter would show them. Each set has its motion
 // into the view, and its camera's velocity; the view's comes last. `skews` gets how each point moves with the
 // readout time, and `levers` with the inverse depth that it was taken at, but for a shift along its new ray.
-inline void place(const View& view, std::vector<Rows> sets, rigid::GivenMatrices motions, rigid::GivenRows<6> velocities,
-                  float readout, NewRows placed, Out<3, -1> skews, Out<3, -1> levers, int threads) {
+inline void place(const View& view, std::vector<Rows> sets, rigid::GivenMatrices motions,
+                  rigid::GivenRows<6> velocities, float readout, NewRows placed, Out<3, -1> skews, Out<3, -1> levers,
+                  int threads) {
   std::vector<size_t> starts{0};
   for (const Rows& set : sets) starts.push_back(starts.back() + set.shape(0));
   require_alike(2, skews, levers);
-  require(sets.size() == motions.shape(0) && sets.size() + 1 == velocities.shape(0) && placed.shape(0) == starts.back() &&
-              skews.shape(1) == starts.back(),
+  require(sets.size() == motions.shape(0) && sets.size() + 1 == velocities.shape(0) &&
+              placed.shape(0) == starts.back() && skews.shape(1) == starts.back(),
           "the arrays do not fit the sets");
 #pragma omp parallel num_threads(threads)
   for (size_t n = 0; n < sets.size(); ++n) {
@@ -123,7 +132,8 @@ inline void place(const View& view, std::vector<Rows> sets, rigid::GivenMatrices
       at_span(first, count, [&](auto span) {
         const auto read = [&](int column) { return gather(sets[n].data() + column, span.numbers() * kWidth); };
         const Point<Lanes> point{read(0), read(1), read(2)}, moved = motion(point);
-        const Point<Lanes> then = motion(skew(view, point, &velocities(n, 0))), now = skew(view, moved, &velocities(sets.size(), 0));
+        const Point<Lanes> then = motion(skew(view, point, &velocities(n, 0))),
+                           now = skew(view, moved, &velocities(sets.size(), 0));
         const Lanes at[3] = {moved.x, moved.y, moved.z}, apart[3] = {then.x - now.x, then.y - now.y, then.z - now.z};
         float* to = &placed(starts[n] + first, 0);
         std::memcpy(to, &sets[n](first, 0), span.count * kWidth * sizeof(float));

@@ -13,14 +13,16 @@ using Bytes = Pack<uint8_t, kBytes>;
 using Words = Pack<uint32_t, kLanes>;
 using Grey = Array<const uint8_t, -1, -1>;
 
-constexpr int kPlanes = 3, kRim = 3;          // bytes of a code, and how far it looks
-constexpr int kTall = 192, kWide = 80;        // the most rows that a tile holds, and columns that it decides
-constexpr int kLead = 12;                     // pixels before those that a tile decides, for the paths to settle
-constexpr int kDown = 64 * 5;                 // bytes for a path's costs at one disparity; an odd count of lines
-constexpr uint8_t kUnknown = 8;               // the cost of a match outside the right image
-constexpr uint8_t kFar = 128;                 // more than any path's cost
+constexpr int kPlanes = 3, kRim = 3;    // bytes of a code, and how far it looks
+constexpr int kTall = 192, kWide = 80;  // the most rows that a tile holds, and columns that it decides
+constexpr int kLead = 12;               // pixels before those that a tile decides, for the paths to settle
+constexpr int kDown = 64 * 5;           // bytes for a path's costs at one disparity; an odd count of lines
+constexpr uint8_t kUnknown = 8;         // the cost of a match outside the right image
+constexpr uint8_t kFar = 128;           // more than any path's cost
 
-struct Penalties { int step, jump, edge; };  // for a change of one pixel, of more, and of more across an edge
+struct Penalties {
+  int step, jump, edge;
+};  // for a change of one pixel, of more, and of more across an edge
 
 inline Bytes bytes(int value) { return Bytes{} + uint8_t(value); }
 inline Bytes halved(Bytes b) { return (Bytes)((Words)b >> 1 & 0x7f7f7f7f); }
@@ -44,10 +46,16 @@ struct Side {
   uint8_t* memory;
 
   static int column_bytes(int height) { return (height + 63) / 64 * 64 + 2 * 64; }
-  static size_t size(int height, int width) { return (1 + kPlanes) * size_t(column_bytes(height)) * (width + 2 * kRim) + 64; }
+  static size_t size(int height, int width) {
+    return (1 + kPlanes) * size_t(column_bytes(height)) * (width + 2 * kRim) + 64;
+  }
 
   Side(const Grey& image, uint8_t* memory)
-      : height(image.shape(0)), width(image.shape(1)), down(column_bytes(height)), plane(size_t(down) * (width + 2 * kRim)), memory(memory) {}
+      : height(image.shape(0)),
+        width(image.shape(1)),
+        down(column_bytes(height)),
+        plane(size_t(down) * (width + 2 * kRim)),
+        memory(memory) {}
 
   uint8_t* grey(int x, int y) const { return memory + size_t(x + kRim) * down + 64 + y; }
   uint8_t* code(int x, int y) const { return grey(x, y) + plane; }
@@ -104,8 +112,10 @@ struct Tile {
     for (int p = 0; p < 3; ++p) {
       places[p] = path(p, 0) + y + (p == 0 ? 0 : p == 1 ? steps : kDown - kTall - steps);
       const Bytes before = load<Bytes>(left.grey(x - way, top + y + (p == 2 ? -1 : p)));
-      least[p] = load<Bytes>(places[p] + (reach + 1) * kDown), below[p] = next[p] = bytes(kFar), here[p] = load<Bytes>(places[p]);
-      ceiling[p] = least[p] + (greater(grey, before) - lesser(grey, before) > 12 ? bytes(penalties.edge) : bytes(penalties.jump));
+      least[p] = load<Bytes>(places[p] + (reach + 1) * kDown), below[p] = next[p] = bytes(kFar),
+      here[p] = load<Bytes>(places[p]);
+      ceiling[p] = least[p] +
+                   (greater(grey, before) - lesser(grey, before) > 12 ? bytes(penalties.edge) : bytes(penalties.jump));
     }
     const uint8_t* other = right.code(x, top + y);
     const size_t plane = right.plane, down = right.down;
@@ -145,7 +155,9 @@ struct Tile {
     });
     sweep(-1, [&](int x, int steps, int y) {
       uint8_t* totals = sums_at(x, y);
-      advance(x, -1, steps, y, [=](int d, Bytes sum) { store(totals + d * kBytes, halved(sum) + halved(load<Bytes>(totals + d * kBytes))); });
+      advance(x, -1, steps, y, [=](int d, Bytes sum) {
+        store(totals + d * kBytes, halved(sum) + halved(load<Bytes>(totals + d * kBytes)));
+      });
       Bytes best = bytes(255), low{}, high{}, number{};
       Best* theirs = rights + x - begin + reach;
       for (int d = 0, count = reach; d < count; ++d, --theirs, number += 1) {
@@ -161,7 +173,8 @@ struct Tile {
 static_assert(kTall + kWide + kLead <= kDown);
 
 // -1 where the right image's own best disagrees.
-inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 3> penalties, Out<-1, -1> disparity, int threads) {
+inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 3> penalties, Out<-1, -1> disparity,
+                  int threads) {
   require_alike(2, left_image, right_image, disparity);
   const int height = disparity.shape(0), width = disparity.shape(1);
   require(height > 0 && width > 0 && reach > 2 && reach < 1 << 16, "there is nothing to match");
@@ -172,8 +185,10 @@ inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 
   uint8_t* memory = scratch<uint8_t>(2 * size + 64);
   const Side sides[2] = {{left_image, memory}, {right_image, memory + size}};
   const int across = (width + 2 * kWide - 1) / (2 * kWide) * 2;  // even, for two cores
-  const int bands = height <= kTall ? 1 : (height + kTall - 2 * kLead - 1) / (kTall - 2 * kLead), stride = kWide + reach;
-  Best *lefts = scratch<Best>(width + (across * stride + width)), *partial = lefts + width, *rights = partial + across * stride;
+  const int bands = height <= kTall ? 1 : (height + kTall - 2 * kLead - 1) / (kTall - 2 * kLead),
+            stride = kWide + reach;
+  Best *lefts = scratch<Best>(width + (across * stride + width)), *partial = lefts + width,
+       *rights = partial + across * stride;
   const auto begin_of = [&](int tile) { return width * tile / across; };
 #pragma omp parallel num_threads(threads)
   {
@@ -186,7 +201,8 @@ inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 
       const int top = std::max(first - kLead, 0), rows = std::min(last + kLead, height) - top;
 #pragma omp for
       for (int tile = 0; tile < across; ++tile)
-        Tile{sides[0], sides[1], reach, {penalties[0], penalties[1], penalties[2]}, top, rows, begin_of(tile), begin_of(tile + 1)}
+        Tile{sides[0], sides[1], reach,          {penalties[0], penalties[1], penalties[2]},
+             top,      rows,     begin_of(tile), begin_of(tile + 1)}
             .match(lefts + begin_of(tile), partial + tile * stride);
 #pragma omp for
       for (int x = 0; x < width; ++x)
@@ -195,7 +211,8 @@ inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 
           for (int tile = 0; tile < across; ++tile)
             if (x < begin_of(tile + 1) && x + reach >= begin_of(tile)) {
               const Best& part = partial[tile * stride + x + reach - begin_of(tile)];
-              low = load<Bytes>(part.cost + y) < best ? load<Bytes>(part.low + y) : low, best = lesser(best, load<Bytes>(part.cost + y));
+              low = load<Bytes>(part.cost + y) < best ? load<Bytes>(part.low + y) : low,
+              best = lesser(best, load<Bytes>(part.cost + y));
             }
           store(rights[x].low + y, low);
         }

@@ -5,8 +5,8 @@
 
 namespace dynvo::subpixel {
 
-constexpr int kReach = 3;  // of the window
-constexpr float kAlike = 2.1f;  // pixels of disparity, and a fifth more for each row
+constexpr int kReach = 3;             // of the window
+constexpr float kAlike = 2.1f;        // pixels of disparity, and a fifth more for each row
 constexpr float kSteadiness = 3e-5f;  // the weight of the neighbours' mean, as a sum of squared slopes
 
 inline Lanes middle(Lanes a, Lanes b, Lanes c) { return greater(lesser(a, b), lesser(greater(a, b), c)); }
@@ -18,7 +18,8 @@ template <class Span> Lanes median(const float* const* rows, Span span) {
     const Lanes a = span.load(rows[n] - 1), b = span.load(rows[n]), c = span.load(rows[n] + 1);
     low[n] = lesser(lesser(a, b), c), mid[n] = middle(a, b, c), high[n] = greater(greater(a, b), c);
   }
-  return middle(greater(greater(low[0], low[1]), low[2]), middle(mid[0], mid[1], mid[2]), lesser(lesser(high[0], high[1]), high[2]));
+  return middle(greater(greater(low[0], low[1]), low[2]), middle(mid[0], mid[1], mid[2]),
+                lesser(lesser(high[0], high[1]), high[2]));
 }
 
 // One Lucas-Kanade step for each pixel, over the neighbours that have nearly its disparity. The window's
@@ -29,10 +30,12 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int leas
                    float stretch, In<-1> column_offsets, In<-1> row_offsets, Out<-1, -1> refined, int threads) {
   require_alike(2, left, right, given, refined);
   const int height = left.shape(0), width = left.shape(1), down = whole_lanes(width) + kLanes;
-  require(column_offsets.size() == size_t(width) && row_offsets.size() == size_t(height), "the offsets do not fit the images");
+  require(column_offsets.size() == size_t(width) && row_offsets.size() == size_t(height),
+          "the offsets do not fit the images");
   // Each pixel's disparity d, slope g and g·d + its error of brightness, with holes all round the image.
   const size_t plane = size_t(height + 2 * kReach) * down + 2 * kLanes;
-  float *const disparities = scratch<float>(3 * plane) + kReach * down + kLanes, *const slopes = disparities + plane, *const products = slopes + plane;
+  float *const disparities = scratch<float>(3 * plane) + kReach * down + kLanes, *const slopes = disparities + plane,
+               *const products = slopes + plane;
   double mine = 1e-3, theirs = mine;
   for (int y = 0; y < height; y += 8)
     for (int x = 0; x < width; x += 2) mine += left(y, x), theirs += right(y, x);
@@ -46,7 +49,8 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int leas
       const int filled = y >= 0 && y < height ? width : 0;
       for (int x : {-kLanes, filled}) {
         const int count = x < 0 ? kLanes : down - kLanes - filled + (y + 1 == height + kReach) * kLanes;
-        std::fill_n(disparities + row + x, count, -9.f), std::fill_n(slopes + row + x, count, 0.f), std::fill_n(products + row + x, count, 0.f);
+        std::fill_n(disparities + row + x, count, -9.f), std::fill_n(slopes + row + x, count, 0.f),
+            std::fill_n(products + row + x, count, 0.f);
       }
       if (!filled) continue;
       const auto with_ends = [&](const In<-1, -1>& image, int row, int slot) {
@@ -62,11 +66,15 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int leas
         const Indices x = truncate(u);
         const Lanes part = u - to_lanes(x);
         const Corners c = corners_at(other - 1, 2, x);  // four in a row
-        const Lanes before = c.top_right - c.top_left, within = c.low_left - c.top_right, after = c.low_right - c.low_left;
+        const Lanes before = c.top_right - c.top_left, within = c.low_left - c.top_right,
+                    after = c.low_right - c.low_left;
         // Catmull-Rom, since a straight line would draw disparities towards whole pixels.
         const Lanes start = (before + within) / 2, finish = (within + after) / 2;
-        const Lanes there = gain * (c.top_right + part * (start + part * (3 * within - 2 * start - finish + part * (start + finish - 2 * within))));
-        const Lanes slope = (gain * (start + part * (finish - start)) + (span.load(own + 1) - span.load(own - 1)) / 2) / 2;
+        const Lanes there =
+            gain * (c.top_right +
+                    part * (start + part * (3 * within - 2 * start - finish + part * (start + finish - 2 * within))));
+        const Lanes slope =
+            (gain * (start + part * (finish - start)) + (span.load(own + 1) - span.load(own - 1)) / 2) / 2;
         span.store(disparities + row, d >= 0 ? d : splat<Lanes>(-9)), span.store(slopes + row, slope);
         span.store(products + row, slope * d + there - span.load(own));
       });
@@ -87,7 +95,8 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int leas
             const Lanes apart = load(disparities + at) - own;
             const Indices counts = apart * apart < near * near;
             const Lanes g = counts ? load(slopes + at) : Lanes{}, e = load(products + at) - g * own;
-            count = counts ? count + 1 : count, sum_d = counts ? sum_d + apart : sum_d, sum_e = counts ? sum_e + e : sum_e;
+            count = counts ? count + 1 : count, sum_d = counts ? sum_d + apart : sum_d,
+            sum_e = counts ? sum_e + e : sum_e;
             g1 += g, g2 += g * g, e1 += g * e;
           }
           const float row = r;
@@ -100,7 +109,8 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int leas
         // Where texture is faint, the neighbours' mean holds, with no slant.
         gg += kSteadiness, ge += kSteadiness * sum_d * share, rr += 10 * kSteadiness + 0.1f * gg;
         const Lanes step = (rr * ge - rg * re) / (gg * rr - rg * rg);
-        const Lanes corrected = stretch * (own + clamp(step, -1, 1)) + span.load(column_offsets.data()) + row_offsets(y);
+        const Lanes corrected =
+            stretch * (own + clamp(step, -1, 1)) + span.load(column_offsets.data()) + row_offsets(y);
         span.store(&refined(y, 0), holds ? greater(corrected, splat<Lanes>(least)) : Lanes{});
       });
   }

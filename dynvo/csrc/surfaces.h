@@ -30,8 +30,12 @@ inline std::array<double, 3> find_ground(const View& view, In<-1> belief, NewFla
   std::fill_n(ground.data(), view.count, false);
   if (seeds.size() < kLeastGround * view.count) return {};
 
-  const auto lies_on = [&](Vector plane, int i, float slack = 1) { return std::abs(inverse[i] - ray(i).dot(plane)) < slack * tolerance(i); };
-  const auto support = [&](Vector plane) { return std::count_if(seeds.begin(), seeds.end(), [&](int i) { return lies_on(plane, i); }); };
+  const auto lies_on = [&](Vector plane, int i, float slack = 1) {
+    return std::abs(inverse[i] - ray(i).dot(plane)) < slack * tolerance(i);
+  };
+  const auto support = [&](Vector plane) {
+    return std::count_if(seeds.begin(), seeds.end(), [&](int i) { return lies_on(plane, i); });
+  };
   Vector plane{};
   ptrdiff_t most = -1;
   for (size_t n = 0; n < seeds.size(); n += (seeds.size() + kGroundTrials - 1) / kGroundTrials)
@@ -66,10 +70,12 @@ inline void connect(const View& view, Flags included, In<3, -1> residual, NewNum
       if (!included(j) || !view.same_surface(view.nearness()[i], view.nearness()[j])) continue;
       const Vector a = of(i), b = of(j), apart = a + b * -1;
       const int mine = first_of(i), theirs = first_of(j);
-      if (root(apart.dot(apart)) < 3 + 0.7f * root(std::max(a.dot(a), b.dot(b)))) parents[std::max(mine, theirs)] = std::min(mine, theirs);
+      if (root(apart.dot(apart)) < 3 + 0.7f * root(std::max(a.dot(a), b.dot(b))))
+        parents[std::max(mine, theirs)] = std::min(mine, theirs);
     }
   }
-  for (int i = 0, count = 0; i < view.count; ++i) parts(i) = !included(i) ? kNone : parents[i] == i ? count++ : parts(first_of(i));
+  for (int i = 0, count = 0; i < view.count; ++i)
+    parts(i) = !included(i) ? kNone : parents[i] == i ? count++ : parts(first_of(i));
 }
 
 // For each cell, from 0 to 1: whether its mover's motion differs enough from the world's to tell.
@@ -92,7 +98,10 @@ inline void tell_apart(const View& view, In<flow::kRows, -1> given, In<3, -1> re
 inline void spread_odds(const View& view, In<-1, -1> embedding, float weight, Out<-1> odds, int threads) {
   view.require_cells(0, embedding, odds);
   const int channels = embedding.shape(1), spans = whole_lanes(view.count) / kLanes;
-  struct Links { Indices around[8]; Lanes alike[8]; };
+  struct Links {
+    Indices around[8];
+    Lanes alike[8];
+  };
   Links* all = scratch<Links>(spans);
   parallel_spans(view.count, threads, [&](auto span) {
     Links& links = all[span.first / kLanes];
@@ -114,7 +123,8 @@ inline void spread_odds(const View& view, In<-1, -1> embedding, float weight, Ou
   });
   std::vector<float> leanings(view.count);
   for (int round = 0; round < 2; ++round) {
-    for_each_span(view.count, [&](auto span) { span.store(leanings.data(), hyperbolic_tangent(span.load(odds.data()))); });
+    for_each_span(view.count,
+                  [&](auto span) { span.store(leanings.data(), hyperbolic_tangent(span.load(odds.data()))); });
     for_each_span(view.count, [&](auto span) {
       const Links& links = all[span.first / kLanes];
       Lanes total = span.load(odds.data());
@@ -132,7 +142,8 @@ inline void stand_out(const View& view, Array<const int32_t, -1> bodies, Flags g
     for (int n = 0; n < 8 && bodies(i) != kNone; ++n) {
       const int j = view.neighbour(i / view.columns, i % view.columns, n);
       if (bodies(j) != kNone || !view.measured(j) || ground(j)) continue;
-      const float beside = view.nearness()[j], step = view.nearness()[i] - beside, least = 1.5f * view.noise + 0.03f * beside;
+      const float beside = view.nearness()[j], step = view.nearness()[i] - beside,
+                  least = 1.5f * view.noise + 0.03f * beside;
       border.at(bodies(i)) += step > -least, proud[bodies(i)] += step > least;
     }
   for (size_t n = 0; n < shares.size(); ++n) shares(n) = (proud[n] + 0.3) / (border[n] + 2);

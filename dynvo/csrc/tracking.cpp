@@ -11,7 +11,8 @@ void dynvo::bind_tracking(nanobind::module_& m) {
       "__init__", [](View* view, In<-1, -1> grey, In<-1, -1> inverse, Pyramid contrasts, Pyramid inverses,
                      Array<const int32_t, -1, -1> owners, In<3, -1> cells, In<-1, 3> points, Flags measured,
                      std::array<float, 4> k, float noise) {
-        const View made{grey, inverse, contrasts, inverses, owners, cells, points, measured, {k[0], k[1], k[2], k[3]}, noise};
+        const View made{grey, inverse, contrasts, inverses, owners, cells, points, measured, {k[0], k[1], k[2], k[3]},
+                        noise};
         made.check();
         new (view) View(made);
       });
@@ -33,8 +34,8 @@ void dynvo::bind_tracking(nanobind::module_& m) {
   m.def("find_candidates", samples::candidates, kUnlocked);
   m.def("select_samples", samples::select);
   m.def("place_samples", samples::place);
-  m.def("align", align::to_frame, kAny, kOptional, kAny, kAny, kOptional, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny, kAny,
-        kAny, kUnlocked);
+  m.def("align", align::to_frame, kAny, kOptional, kAny, kAny, kOptional, kAny, kAny, kAny, kAny, kAny, kAny, kAny,
+        kAny, kAny, kAny, kUnlocked);
   m.def("revise_samples", align::revise);
   m.def("linearise_offsets", calibration::by_offsets);
   m.def("linearise_readout", calibration::by_readout);

@@ -19,21 +19,23 @@ using NewNumbers = Array<int64_t, -1>;
 inline namespace DYNVO_MODULE {  // Python can load several of the modules, and needs their classes apart
 
 struct View {
-  In<-1, -1> grey, inverse;                      // inverse depth is negative where it is a guess
+  In<-1, -1> grey, inverse;                             // inverse depth is negative where it is a guess
   std::array<In<-1, -1>, kLevels> contrasts, inverses;  // the pyramid, with 0 in holes
-  Array<const int32_t, -1, -1> owners;           // each pixel's cell
-  In<3, -1> cells;                               // u, v, 1/Z
+  Array<const int32_t, -1, -1> owners;                  // each pixel's cell
+  In<3, -1> cells;                                      // u, v, 1/Z
   In<-1, 3> points;
   Flags measured;
   Intrinsics k;
   float noise;  // of inverse depth
-  int height = grey.shape(0), width = grey.shape(1), rows = height / kCell, columns = width / kCell, count = rows * columns;
+  int height = grey.shape(0), width = grey.shape(1), rows = height / kCell, columns = width / kCell,
+      count = rows * columns;
 
   void check() const {
     require_alike(2, grey, inverse, contrasts[0], owners);
     require(rows >= 2 && columns >= 2 && height % kCell == 0 && width % kCell == 0, "the image is not whole cells");
     for (int level = 0; level < kLevels; ++level)
-      require(std::min({contrasts[level].shape(0), contrasts[level].shape(1), inverses[level].shape(0), inverses[level].shape(1)}) > 1,
+      require(std::min({contrasts[level].shape(0), contrasts[level].shape(1), inverses[level].shape(0),
+                        inverses[level].shape(1)}) > 1,
               "a level is too small");
     require_cells(0, points, measured), require_cells(1, cells);
   }
@@ -50,7 +52,9 @@ struct View {
   template <class F> auto same_surface(F a, F b) const { return magnitude(a - b) < 2 * noise + 0.05f * (a + b); }
 
   // Outside the image, at its nearest border.
-  int owner_at(float u, float v) const { return owners(int(clamp(v, 0, height - 1) + 0.5f), int(clamp(u, 0, width - 1) + 0.5f)); }
+  int owner_at(float u, float v) const {
+    return owners(int(clamp(v, 0, height - 1) + 0.5f), int(clamp(u, 0, width - 1) + 0.5f));
+  }
 
   // Neighbour n of 8, row by row; the cell itself where the grid ends. I is int or Indices.
   template <class I> I neighbour(I row, I column, int n) const {
@@ -81,7 +85,8 @@ inline void trace(const View& view, rigid::GivenMatrices motions, In<-1, -1, 3> 
     const float* from = &points(m % points.shape(0), 0, 0);
     for_each_span(count, [&](auto span) {
       const Indices i = 3 * span.numbers();
-      const auto to = projected(motion(Point<Lanes>{gather(from, i), gather(from + 1, i), gather(from + 2, i)}), view.k);
+      const auto to =
+          projected(motion(Point<Lanes>{gather(from, i), gather(from + 1, i), gather(from + 2, i)}), view.k);
       const Lanes u = clamp(to.x, 0, view.width - 1), v = clamp(to.y, 0, view.height - 1);
       const Indices cell = gather(view.owners.data(), truncate(v + 0.5f) * view.width + truncate(u + 0.5f));
       span.store(&cells(m, 0), cell), span.store(&inverses(m, 0), to.z);
