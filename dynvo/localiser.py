@@ -9,6 +9,7 @@ from dynvo.alignment import CORRELATED, NO_PRIOR
 from dynvo.frame import Frame
 from dynvo.keyframes import Keyframes, Match
 from dynvo.motions import from_vector, to_vector, undo
+from dynvo.pace import Pace
 from dynvo.path import Path
 from dynvo.places import Place
 from dynvo.result import Status
@@ -16,7 +17,6 @@ from dynvo.result import Status
 NEW_KEYFRAME_BELOW = 0.7  # likeness to the best one, or share of the static view that they know
 COASTING_TIME = 0.5  # seconds over which a lost camera comes to rest
 LONGEST_GUESS = 0.3  # seconds of motion that are extrapolated
-AHEAD = 0.3  # of the last change of velocity
 READOUT_EVERY = 2  # frames
 TIE_EVERY = 8  # frames
 SHIFT = np.repeat([1, 0], 3)
@@ -41,9 +41,8 @@ class Localiser:
         self.keyframes = Keyframes()
         self.fix = Fix(np.eye(4), 1e-12 * np.eye(6), "ok")
         self.velocity = np.zeros(6)  # per second, in the camera's frame
-        self.pace = np.zeros(6)  # the same, by the static cluster alone
         self.adrift = False  # lost, with no keyframe since to say where the camera is
-        self.path, self.jitter = Path(), 0.0
+        self.path, self.pace, self.jitter = Path(), Pace(), 0.0
 
     def begin(self, frame: Frame, belief: np.ndarray) -> None:
         self.accept(frame, 0, self.fix, belief, belief)
@@ -67,7 +66,10 @@ class Localiser:
         slack = units * (0.5 * interval if motion is None else 1 / frame.camera.fx)
         step = self.expected(interval) if motion is None else motion
         guess = self.fix.pose @ step
-        self._time(frame, to_vector(step) / interval, self.predicts(interval))
+        self.pace.step(twist := to_vector(step), interval, self.predicts(interval))
+        frame.velocity = self.pace.now
+        if last := self.keyframes.newest:  # now that the step after it is known too
+            last.velocity, self.keyframes.newest = self.pace.before, None
         unrefined = Fix(guess, self.fix.covariance + np.diag(slack**2), "lost" if motion is None else "weak")
         if not self.use_keyframes:
             return unrefined
@@ -87,17 +89,10 @@ class Localiser:
                 # A pose far from where the flow led is a jump, however well it fits.
                 doubt = np.hypot(np.sqrt(covariance.diagonal()), to_vector(match.found.motion) / 2)
                 firm = (doubt < WEAK_ABOVE * units).all() and self.fix.status != "lost" and not second_try
-                travel, turn = (hypot(*part) for part in to_vector(step).reshape(2, 3).tolist())
+                travel, turn = (hypot(*part) for part in twist.reshape(2, 3).tolist())
                 covariance += np.diag((TURN_ERROR * turn * units) ** 2 + (TRAVEL_ERROR * travel * SHIFT) ** 2)
                 fix = Fix(match.pose, covariance, "ok" if firm else "weak", match, likeness)
         return self._recognise(frame, fix, trust) or fix
-
-    def _time(self, frame: Frame, pace: np.ndarray, steady: bool) -> None:
-        """Gives the frame its velocity. `pace` is the mean since the last one, and so half a frame late."""
-        frame.velocity = pace + AHEAD * (pace - self.pace) * steady
-        if last := self.keyframes.newest:
-            last.velocity = (pace + self.pace) / 2 if steady else pace
-        self.keyframes.newest, self.pace = None, pace
 
     def _recognise(self, frame: Frame, fix: Fix, trust: np.ndarray) -> Fix | None:
         """Tries a keyframe that the pose cannot lead to: any if it is unsure, else one of an older island."""
@@ -138,7 +133,7 @@ class Localiser:
         if fix.status == "lost":
             self.velocity *= np.exp(-interval / COASTING_TIME)
         elif interval and not fix.jumped and self.fix.status != "lost":
-            self.velocity = to_vector(undo(self.fix.pose) @ fix.pose) / interval
+            self.velocity = to_vector(undo(self.fix.pose) @ fix.pose) / self.pace.taken
         keyframes, anchor = self.keyframes, self.path.anchor
         self.adrift = not fix.match and (fix.status == "lost" or self.adrift)
         stale = True

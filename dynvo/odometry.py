@@ -149,7 +149,7 @@ class Odometry:
         return dict(self._objects.reports.backdated) if self._localiser.path else {}
 
     def describe(self) -> dict[str, Any]:
-        """What ran, what it learnt of the shutter, and how long each stage took on average, for summary.json."""
+        """For summary.json: what ran, what it learnt of the shutter, and each stage's mean time."""
         return {
             "settings": self.config.model_dump(mode="json"),
             "weights": self.config.weights,

@@ -11,6 +11,7 @@ from dynvo.sceneflow.frames import blur, local_contrast
 
 STRIDE = 4  # between the pixels that show how rows are misaligned
 ALIGNED = 0.05  # pixels: after a smaller correction, the next can wait
+STIFFNESS = 3  # squared slopes: holds the shifts at 0 where the view is blank
 REST = 15  # frames
 TERMS = [0, 0, 1, 1, 0, 2], [0, 1, 0, 1, 2, 0]  # the powers of y and of x
 
@@ -52,9 +53,8 @@ class Rows:
         weight = (disparity[some] > 0) / (1 + error**2 / 0.2)
         terms = self.y[some[0], None, TERMS[0]] * self.x[None, some[1], TERMS[1]]
         jacobian = ((weight * slope)[..., None] * terms).reshape(-1, len(TERMS[0]))
-        step = np.linalg.solve(
-            jacobian.T @ jacobian + 3 * np.eye(len(TERMS[0])), (weight * error).ravel() @ jacobian
-        )
+        pull = (weight * error).ravel() @ jacobian - STIFFNESS * self.shifts[TERMS]
+        step = np.linalg.solve(jacobian.T @ jacobian + STIFFNESS * np.eye(len(pull)), pull)
         self.shifts[TERMS] += step
         shifts = self.y @ self.shifts.astype(np.float32) @ self.x.T
         self.places[1] = np.arange(len(left), dtype=np.float32)[:, None] + shifts

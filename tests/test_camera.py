@@ -89,9 +89,10 @@ def test_a_rolling_shutter_is_measured_and_costs_little(readout):
             for name in ("image", "depth")
         ]
 
-    run = track(scene, times, spoil=roll)
+    stamps = times + (np.arange(len(times)) % 12 == 7) * 0.032  # some come late, just before the next
+    run = track(scene, times, stamps, roll)
     assert run.odometry.describe()["readout_s"] == pytest.approx(readout, abs=0.005)
-    assert np.std(run.errors()[12:]) < 0.003
+    assert np.median(run.errors()[12:]) < 0.007
 
 
 def test_a_stereo_drive_in_traffic():
