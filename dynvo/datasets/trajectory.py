@@ -14,8 +14,8 @@ COLUMNS = "the columns must be t tx ty tz qx qy qz qw"
 
 def rigid(rotation: np.ndarray, translation: np.ndarray) -> np.ndarray:
     """…×4×4 from …×3×3 and …×3."""
-    poses = np.tile(np.eye(4), (*np.shape(translation)[:-1], 1, 1))
-    poses[..., :3, :3], poses[..., :3, 3] = rotation, translation
+    poses = np.zeros((*np.shape(translation)[:-1], 4, 4))
+    poses[..., :3, :3], poses[..., :3, 3], poses[..., 3, 3] = rotation, translation, 1
     return poses
 
 
@@ -31,8 +31,9 @@ def poses_from_rows(rows: np.ndarray) -> np.ndarray:
     return rigid(Rotation.from_quat(rows[..., 3:]).as_matrix(), rows[..., :3])
 
 
-def rows_from_poses(poses: np.ndarray) -> np.ndarray:
-    quaternions = Rotation.from_matrix(poses[..., :3, :3]).as_quat(canonical=True)
+def rows_from_poses(poses: np.ndarray, exact: bool = False) -> np.ndarray:
+    """Unless the rotations are `exact`, the nearest true ones are found first, which takes far longer."""
+    quaternions = Rotation.from_matrix(poses[..., :3, :3], assume_valid=exact).as_quat(canonical=True)
     return np.concatenate([poses[..., :3, 3], quaternions], -1)
 
 

@@ -35,29 +35,31 @@ class Formatter:
 
     def lines(self, row: Row) -> dict[str, str]:
         """By file name."""
-        key = f"{row.frame},{row.time:.6f}"
-        lines = {
-            layout.TUM: tum_line(row.time, row.pose),
-            layout.KITTI: _numbers(" ", row.pose[:3].ravel()) + "\n",
-            layout.FRAMES: f"{key},{row.status},{len(row.objects)},{_numbers(',', row.sigma, digits=3)}\n",
-            layout.OBJECTS: "".join(f"{key},{_object_cells(mover)}\n" for mover in row.objects),
-            layout.LABELS: "".join(_kitti_label(row, mover) for mover in row.objects),
-        }
-        if (mount := self.camera_to_body) is not None:
-            lines[layout.BODY] = tum_line(row.time, mount @ row.pose @ np.linalg.inv(mount))
+        key, poses = f"{row.frame},{row.time:.6f}", [row.pose]
         for mover in row.objects:
             before = self.orientations.get(mover.id)
             now = self.orientations[mover.id] = np.eye(3) if before is None else mover.motion[:3, :3] @ before
-            lines[layout.track_name(mover.id)] = tum_line(row.time, rigid(now, mover.centre))
-        return lines
+            poses += mover.motion, rigid(mover.axes, mover.centre), rigid(now, mover.centre)
+        numbers = rows_from_poses(np.array(poses), exact=True)
+        movers = list(zip(row.objects, numbers[1:].reshape(-1, 3, 7), strict=True))
+        lines = {
+            layout.TUM: tum_line(row.time, numbers[0]),
+            layout.KITTI: _numbers(" ", row.pose[:3].ravel()) + "\n",
+            layout.FRAMES: f"{key},{row.status},{len(row.objects)},{_numbers(',', row.sigma, digits=3)}\n",
+            layout.OBJECTS: "".join(f"{key},{_object_cells(mover, *own[:2])}\n" for mover, own in movers),
+            layout.LABELS: "".join(_kitti_label(row, mover) for mover in row.objects),
+        }
+        if (mount := self.camera_to_body) is not None:
+            lines[layout.BODY] = tum_line(row.time, rows_from_poses(mount @ row.pose @ np.linalg.inv(mount)))
+        return lines | {layout.track_name(mover.id): tum_line(row.time, own[2]) for mover, own in movers}
 
 
 def tum_line(time: float, pose: np.ndarray) -> str:
-    return f"{time:.6f} {_numbers(' ', rows_from_poses(pose))}\n"
+    """`pose` is a row of 7."""
+    return f"{time:.6f} {_numbers(' ', pose)}\n"
 
 
-def _object_cells(mover: MovingObject) -> str:
-    motion, box = rows_from_poses(np.array([mover.motion, rigid(mover.axes, mover.centre)]))
+def _object_cells(mover: MovingObject, motion: np.ndarray, box: np.ndarray) -> str:
     speed = np.array([mover.speed, np.sqrt(mover.covariance.trace())])
     exact = _numbers(",", mover.centre, mover.velocity, motion)
     return f"{mover.id},{exact},{_numbers(',', mover.box, mover.size, box[3:], speed, digits=6)}"
@@ -75,4 +77,4 @@ def _kitti_label(row: Row, mover: MovingObject) -> str:
 
 
 def _numbers(separator: str, *arrays: np.ndarray, digits: int = 9) -> str:
-    return separator.join(f"{value:.{digits}g}" for value in np.concatenate(arrays).tolist())
+    return separator.join(map(f"%.{digits}g".__mod__, np.concatenate(arrays).tolist()))

@@ -45,7 +45,7 @@ class Tape:
         with dispatch.noting() as noted:
             outputs = work(*inputs)
         self.inputs, self.outputs = [_View.of(t).storage for t in inputs], list(map(_View.of, outputs))
-        self.calls = [(getattr(native.kernels, name), arguments) for name, arguments in noted]
+        self.calls = [(getattr(native.kernels.later, name), arguments) for name, arguments in noted]
 
         # Every tensor, as the list that holds it and its place there.
         uses = [
@@ -76,15 +76,20 @@ class Tape:
                 homes[view.storage] = home
                 taken.append((last[view.storage], home))
             held[place] = view.on(homes[view.storage])
+        self.unbound = {call for call, _, _, view in uses if view.storage not in homes}
+        self.bound = [
+            None if n in self.unbound else bind(*given, 0) for n, (bind, given) in enumerate(self.calls)
+        ]
 
     def replay(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
         memory = {storage: _memory(size) for storage, size in self.fresh.items()}
         memory.update(zip(self.inputs, native.arrays(*inputs), strict=True))
         for held, place, view in self.changing:
             held[place] = view.on(memory[view.storage])
-        threads = torch.get_num_threads()
-        for kernel, arguments in self.calls:
-            kernel(*arguments, threads)
+        for n in self.unbound:
+            bind, arguments = self.calls[n]
+            self.bound[n] = bind(*arguments, 0)
+        native.kernels.run_calls(self.bound, native.threads())  # other threads have Python meanwhile
         return tuple(torch.from_numpy(view.on(memory[view.storage])) for view in self.outputs)
 
 
