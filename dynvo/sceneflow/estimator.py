@@ -27,6 +27,7 @@ from dynvo.sceneflow.upsampling import Upsampler, by_pixel, sources_in_half
 from dynvo.sceneflow.weights import load
 
 LITE_PIXELS = 160_000
+FOLLOWING = 2  # iterations
 
 
 class Motion(NamedTuple):
@@ -94,10 +95,12 @@ class SceneFlow:
     ) -> Step:
         """The last iteration, at the network's scale, as is `start`: h×w×7."""
         count, size = iterations or self.iterations, len(first)
+        # Lite is trained with a short reach, which is quick and serves to follow motions. Finding them takes more.
+        reach = 2 if count > FOLLOWING and not self.architecture.official else 1
 
         def iterate(intrinsics: Tensor, field: Tensor, *tensors: Tensor) -> Step:
             frames = Encoded(*tensors[:size]), Encoded(*tensors[size:])
-            return deque(self.network(*frames, intrinsics, count, field), 1)[0]
+            return deque(self.network(*frames, intrinsics, count, field, reach), 1)[0]
 
         field = (
             se3.identity(*first.features.shape[:3], device=self.device)

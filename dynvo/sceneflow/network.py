@@ -68,8 +68,12 @@ class Raft3D(nn.Module):
         intrinsics: Tensor,
         iterations: int,
         field: Tensor | None = None,
+        reach: int = 1,
     ) -> Iterator[Step]:
-        """Both frames' depths are multiplied by `first.scale`; a starting `field` is at that scale too."""
+        """Both frames' depths are multiplied by `first.scale`; a starting `field` is at that scale too.
+
+        `reach` multiplies Dense-SE3's radius.
+        """
         a, update = self.architecture, self.update_block
         device, twins = intrinsics.device, self.twins
         if not twins:
@@ -114,5 +118,7 @@ class Raft3D(nn.Module):
             else:
                 target, confidence = lite.targets(seen, motion, revision, logits)
             with torch.autocast(device.type, enabled=False):
-                field = solve(field, points, target, confidence, code, coarse, a.radius, not a.official)
+                field = solve(
+                    field, points, target, confidence, code, coarse, reach * a.radius, not a.official
+                )
             yield Step(field, target, confidence, code, hidden)

@@ -129,7 +129,9 @@ class Drawing:
             yield "speed/camera", list(speeds), rr.Scalars.columns(scalars=list(speeds.values()))
         for piece, lines in pieces.items():
             colours, radii = _packed([CAMERA_COLOUR] * len(lines)), [LINE] * len(lines)
-            strips = rr.LineStrips3D.columns(strips=list(lines.values()), colors=colours, radii=radii)
+            strips = rr.LineStrips3D.columns(
+                strips=list(lines.values()), colors=colours, radii=np.array(radii)
+            )
             yield f"world/path/{piece}", list(lines), strips
 
     def objects(self, frames: list[Sketch]) -> Columns:
