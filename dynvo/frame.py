@@ -81,6 +81,8 @@ class Frame:
     def paint(self, labels: np.ndarray) -> np.ndarray:
         """The cells' labels on their pixels. A hole in the depth is a mover's only if it is enclosed."""
         painted = labels.take(self.owners)
+        if not ((labels != STATIC) & (labels != UNKNOWN)).any():
+            return painted
         moving = (painted != STATIC) & (painted != UNKNOWN)
         closed = cv2.morphologyEx((moving & (self.inverse > 0)).view(np.uint8), cv2.MORPH_CLOSE, SMALL_HOLE)
         painted[moving & (closed == 0)] = UNKNOWN

@@ -14,6 +14,11 @@ from dynvo.sceneflow.projection import CELL
 SMALLEST_SIDE = 4 * CELL
 
 
+def _nearest(places: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The pixel at each position in an image of this shape, counted row by row."""
+    return remap(np.arange(shape[0] * shape[1], dtype=np.int32).reshape(shape), places, cv2.INTER_NEAREST)
+
+
 class Lens:
     """Shrinks by a whole factor, dropping the few rows and columns at the end that fill no cell."""
 
@@ -28,8 +33,7 @@ class Lens:
         self.straight = self._map(self.camera, self.size).transpose(2, 0, 1).copy()
         places = self._map(camera, self.size)
         self.places = places.transpose(2, 0, 1).copy()  # 2×h×w: x and y in the caller's image
-        numbers = np.arange(shape[0] * shape[1], dtype=np.int32).reshape(self.shape)
-        self.sources = remap(numbers, places, cv2.INTER_NEAREST)
+        self.sources = _nearest(places, self.shape)
         self.margin = np.outer([-1, 1], 1 / self.zoom).ravel()
         self.corner = np.tile(np.subtract(self.shape[::-1], 1.0), 2)
 
@@ -59,12 +63,13 @@ class Lens:
     @cached_property
     def _way_back(self) -> np.ndarray:
         size = self.shape[::-1]
-        return cv2.initInverseRectificationMap(
+        places = cv2.initInverseRectificationMap(
             self.given.matrix, self.distortion, np.eye(3), self.camera.matrix, size, cv2.CV_32FC2
         )[0]
+        return _nearest(places, self.size[::-1]).astype(np.intp)
 
     def labels_back(self, labels: np.ndarray) -> np.ndarray:
-        return remap(labels, self._way_back, cv2.INTER_NEAREST)
+        return labels.take(self._way_back)
 
     def widened(self, boxes: np.ndarray) -> np.ndarray:
         """K×4 left, top, right and bottom in the caller's image, by a working pixel each way."""

@@ -97,9 +97,9 @@ class Localiser:
     def _recognise(self, frame: Frame, fix: Fix, trust: np.ndarray) -> Fix | None:
         """Tries a keyframe that the pose cannot lead to: any if it is unsure, else one of an older island."""
         keyframes = self.keyframes
-        others = [
-            k for k in keyframes.kept if not fix.match or keyframes.islands[k.number] < keyframes.island
-        ]
+        # One frame that the static cluster has placed is not yet unsure, and corners are slow to find.
+        unsure = not fix.match and (fix.status == "lost" or not self.fix.match)
+        others = [k for k in keyframes.kept if unsure or keyframes.islands[k.number] < keyframes.island]
         if not others:
             return None
         place = Place(frame)

@@ -22,7 +22,7 @@ from dynvo.threads import Threads
 from dynvo.warm_start import WarmStart
 
 WARM_ITERATIONS = 1  # of the network, when it starts from the last frame's motions
-COLD_ITERATIONS = 4
+COLD_ITERATIONS = 3
 LITE_THREADS = 4  # its maps are too small to share among more
 UNSETTLED = 2.5  # times the usual error of the static cells' flow
 BRISK_INTERVAL = 0.06  # seconds: after a longer one that start is poorer, and gets one more

@@ -10,6 +10,7 @@ from threading import Event
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+import cv2
 import numpy as np
 
 from dynvo.background import Behind, read_ahead
@@ -52,7 +53,9 @@ def track_sequence(
 
     started, state = perf_counter(), "failed"
     seconds: list[float] = []
-    with closing(_tracked(sequence, odometry, seconds)) as tracked, ExitStack() as ending:
+    # With no core to spare, decoding and writing would stall the threads that track. So they take turns.
+    bursts = cv2.getNumberOfCPUs() == 2 and not sequence.live and odometry.config.threads != 1
+    with closing(_tracked(sequence, odometry, seconds, bursts)) as tracked, ExitStack() as ending:
         first = next(tracked)  # input that fails at once leaves `out` as it was
         about = {
             "sequence": sequence.name,
@@ -79,7 +82,7 @@ def track_sequence(
                 cloud.add(image, result)
 
         try:
-            with closing(Behind(write)) as behind:
+            with closing(Behind(write, bursts)) as behind:
                 for frame, result in chain([first], tracked):
                     behind.submit(frame.image, result)
                     on_frame(result)
@@ -119,9 +122,9 @@ def track_sequence(
 
 
 def _tracked(
-    sequence: Sequence, odometry: "Odometry", seconds: list[float]
+    sequence: Sequence, odometry: "Odometry", seconds: list[float], bursts: bool
 ) -> Generator[tuple[Frame, Result], None, None]:
-    for frame in sequence if sequence.live else read_ahead(sequence):  # live frames would go stale
+    for frame in sequence if sequence.live else read_ahead(sequence, bursts):  # live frames would go stale
         start = perf_counter()
         try:
             result = odometry.track(frame.image, depth=frame.depth, right=frame.right, time=frame.time)

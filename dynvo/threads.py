@@ -14,7 +14,7 @@ from time import perf_counter
 import torch
 from threadpoolctl import ThreadpoolController
 
-STALLED, JAMMED = 2.5, 5  # times the quickest, of fixed work and of a whole frame
+STALLED, JAMMED = 2.5, 12  # times the quickest, of fixed work and of a whole frame
 STRIKE = 4  # calm frames that make up for a stalled one
 SHORTEST_PAUSE, LONGEST_PAUSE = 16, 512  # frames
 

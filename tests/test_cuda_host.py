@@ -323,7 +323,8 @@ def test_replayed_graphs_give_what_launching_does(tapes, small):
     plain.graphs, recorded.graphs = Graphs(CPU), Graphs(CPU)
     recorded.graphs.enabled = True
     torch.testing.assert_close(follow(recorded), follow(plain), rtol=0, atol=1e-5)
-    assert [recording.graph.replays for recording in recorded.graphs.recordings.values()] == [6, 3, 1]
+    replays = [recording.graph.replays for recording in recorded.graphs.recordings.values()]
+    assert replays == ([6, 3, 1] if plain.architecture.official else [6, 1, 1, 1])  # lite starts cold apart
 
 
 @pytest.mark.parametrize("work", [lambda x: (x * x.item(),), lambda x: (x * x.new_tensor([2]),)])

@@ -10,7 +10,7 @@ from recordings import ScriptedOdometry, blank_sequence, true_camera, tum_folder
 from rerun.chunk import RrdReader
 
 from dynvo import open_sequence
-from dynvo.background import QUEUE, read_ahead
+from dynvo.background import QUEUE, Behind, read_ahead
 from dynvo.errors import InputError, OutputError
 from dynvo.pipeline import track_sequence
 from dynvo.results import load_results
@@ -64,7 +64,7 @@ def test_a_failed_write_stops_the_run(tmp_path):
     odometry = ScriptedOdometry()
     with pytest.raises(OutputError, match=r"000000\.png"):
         track_sequence(blank_sequence(40), odometry, tmp_path, masks=True)
-    assert odometry.count <= QUEUE + 1
+    assert odometry.count <= 2 * QUEUE
 
 
 @pytest.mark.filterwarnings("ignore:RRD file has no footer")
@@ -93,3 +93,13 @@ def test_reading_stays_a_bounded_way_ahead():
 def test_evo_is_not_loaded_until_a_run_is_scored():
     code = "import sys, dynvo.pipeline; sys.exit('evo' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+@pytest.mark.parametrize("count", [0, QUEUE, 2 * QUEUE + 3])
+def test_bursts_lose_nothing_and_keep_the_order(count):
+    written = []
+    behind = Behind(written.append, bursts=True)
+    for item in read_ahead(map(str, range(count)), bursts=True):
+        behind.submit(item)
+    behind.close()
+    assert written == list(map(str, range(count)))

@@ -49,7 +49,9 @@ def as_depth(raw: np.ndarray, units_per_metre: float, source: str) -> np.ndarray
     if raw.dtype.itemsize == 1:
         raise InputError(f"{source}: 8 bits cannot hold depth; export it as 16-bit PNG or .npy")
     depth = raw.reshape(raw.shape[:2]).astype(np.float32)
-    depth[~((depth > 0) & (depth < np.inf)) | (depth == 65535)] = 0  # 65535: the sensor saturated
+    depth[depth == 65535] = 0  # the sensor saturated
+    if raw.dtype.kind != "u":
+        depth[~((depth > 0) & (depth < np.inf))] = 0
     depth /= units_per_metre
     return depth
 

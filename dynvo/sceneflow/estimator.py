@@ -27,7 +27,6 @@ from dynvo.sceneflow.upsampling import Upsampler, by_pixel, sources_in_half
 from dynvo.sceneflow.weights import load
 
 LITE_PIXELS = 160_000
-FOLLOWING = 2  # iterations
 
 
 class Motion(NamedTuple):
@@ -95,8 +94,8 @@ class SceneFlow:
     ) -> Step:
         """The last iteration, at the network's scale, as is `start`: h×w×7."""
         count, size = iterations or self.iterations, len(first)
-        # Lite is trained with a short reach, which is quick and serves to follow motions. Finding them takes more.
-        reach = 2 if count > FOLLOWING and not self.architecture.official else 1
+        # Lite is trained with a short reach, which is quick and follows motions. Finding them takes more.
+        reach = 2 if start is None and not self.architecture.official else 1
 
         def iterate(intrinsics: Tensor, field: Tensor, *tensors: Tensor) -> Step:
             frames = Encoded(*tensors[:size]), Encoded(*tensors[size:])
@@ -107,7 +106,9 @@ class SceneFlow:
             if start is None
             else self._upload(np.asarray(start, np.float32))
         )
-        return Step(*self._run(f"solve {count}", iterate, self._intrinsics(camera), field, *first, *second))
+        return Step(
+            *self._run(f"solve {count} {reach}", iterate, self._intrinsics(camera), field, *first, *second)
+        )
 
     def _run(self, name: str, work: Work, *inputs: Tensor) -> tuple[Tensor, ...]:
         try:

@@ -40,7 +40,8 @@ def _memory(size: int) -> np.ndarray:
 class Tape:
     """`work` must compute with kernels alone. Between those, it may take views of tensors."""
 
-    def __init__(self, work: Work, inputs: list[Tensor]) -> None:
+    def __init__(self, work: Work, inputs: list[Tensor], pool: list[np.ndarray]) -> None:
+        """`pool` has memory that other tapes use too, and gains what this one needs besides."""
         inputs = [torch.empty_like(tensor) for tensor in inputs]  # each with a storage of its own
         with dispatch.noting() as noted:
             outputs = work(*inputs)
@@ -64,7 +65,7 @@ class Tape:
 
         # The others take memory whose last reader is done, the latest first, which is still in the cache.
         homes: dict[int, np.ndarray] = {}
-        taken: list[tuple[int, np.ndarray]] = []  # until which call
+        taken = [(-1 - len(home), home) for home in pool]  # until which call; the smallest is tried first
         for call, held, place, view in uses:
             if view.storage in (*self.inputs, *self.fresh):
                 held[place] = None
@@ -72,7 +73,9 @@ class Tape:
             if view.storage not in homes:
                 size = sizes[view.storage]
                 free = [n for n, (until, home) in enumerate(taken) if until < call and len(home) >= size]
-                home = taken.pop(max(free, key=lambda n: taken[n][0]))[1] if free else _memory(size)
+                if not free:
+                    pool.append(_memory(size))
+                home = taken.pop(max(free, key=lambda n: taken[n][0]))[1] if free else pool[-1]
                 homes[view.storage] = home
                 taken.append((last[view.storage], home))
             held[place] = view.on(homes[view.storage])
@@ -99,7 +102,8 @@ class Tapes:
     def __init__(self) -> None:
         self.enabled = True
         self.tapes: dict[Any, Tape] = {}
-        self.lock = Lock()  # a tape has one set of buffers
+        self.pool: list[np.ndarray] = []
+        self.lock = Lock()  # of that
 
     def run(self, name: Hashable, work: Work, *inputs: Tensor) -> tuple[Tensor, ...]:
         if not self.enabled:
@@ -108,6 +112,6 @@ class Tapes:
         with self.lock:
             if key not in self.tapes:
                 if len(self.tapes) == MOST_GRAPHS:
-                    del self.tapes[next(iter(self.tapes))]
-                self.tapes[key] = Tape(work, [tensor.contiguous() for tensor in inputs])
+                    self.tapes, self.pool = {}, []
+                self.tapes[key] = Tape(work, [tensor.contiguous() for tensor in inputs], self.pool)
             return self.tapes[key].replay(list(inputs))
