@@ -149,18 +149,21 @@ def commands() -> Rows:
 
 def long() -> Rows:
     scene = demo_scene(1, (240, 320))
-    shots = (shot(scene, k / 30) for k in range(10_000))
-    times = []
-    for result, spent in tracked(Odometry(scene.camera), shots):
-        times.append(spent)
-        if len(times) in (1000, 10_000):
-            yield f"after {len(times)} frames: median ms", float(np.median(times[-900:]))
-            yield f"after {len(times)} frames: memory, MB", psutil.Process().memory_info().rss / 2**20
-            truth = np.linalg.inv(scene.pose(0)) @ scene.pose(result.time)
-            yield (
-                f"after {len(times)} frames: error, mm",
-                1000 * float(np.linalg.norm((result.pose - truth)[:3, 3])),
-            )
+    old, young = Odometry(scene.camera), Odometry(scene.camera)
+    for k in range(10_000):
+        result = old.track(**shot(scene, k / 30))
+        if k + 1 in (1000, 10_000):
+            error = (result.pose - np.linalg.inv(scene.pose(0)) @ scene.pose(result.time))[:3, 3]
+            yield f"after {k + 1} frames: memory, MB", psutil.Process().memory_info().rss / 2**20
+            yield f"after {k + 1} frames: error, mm", 1000 * float(np.linalg.norm(error))
+    # The two take turns on the same frames, since a machine's speed drifts over minutes.
+    times: dict[Odometry, list[float]] = {old: [], young: []}
+    for first in range(10_000, 11_200, 20):
+        shots = [shot(scene, k / 30) for k in range(first, first + 20)]
+        for odometry, spent in times.items():
+            spent += [taken for _, taken in tracked(odometry, shots)]
+    for age, odometry in ((1000, young), (11_000, old)):
+        yield f"after {age} frames: median ms", float(np.median(times[odometry][-400:]))
 
 
 def drive() -> Rows:
