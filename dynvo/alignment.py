@@ -16,7 +16,7 @@ NO_PRIOR = np.zeros((6, 6))
 # A stereo keyframe's depths err together, which this many times their deviation allows for. The turn is then
 # found from the directions that its samples move in, and only the scale from how far.
 DEPTH_DOUBT = 2
-SETTLED = 3  # squared deviations: a shorter step ends a pass
+SETTLED = 1  # squared deviations: a shorter step ends a pass
 
 # Passes of (level, stride over the samples, most iterations). The last takes all, at level 0.
 COARSE_TO_FINE = [(2, 4, 4), (1, 2, 4), (0, 1, 6)]

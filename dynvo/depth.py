@@ -13,7 +13,7 @@ from dynvo.sceneflow.frames import blur, invert, to_grey
 # Of census bits: for a disparity that changes by a pixel, by more, and by more at an edge of the image.
 PENALTIES = 8, 60, 24
 LEAST_NEIGHBOURS = 26  # of like disparity, among the 49 round a pixel
-BLANK = 8e-6  # the variance of the brightness's slope, over the brightness, as noise grows with that
+BLANK = 4e-6  # the variance of the brightness's slope, over the brightness, as noise grows with that
 LEAST_DISPARITY = 0.25  # pixels: the depth of what is further cannot be told from infinity
 
 

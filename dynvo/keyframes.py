@@ -22,7 +22,7 @@ LEAST_SUPPORT, LEAST_SHARE = 15, 0.35
 USED_AT_ONCE = 3
 HALF_LIKE_PARALLAX = 0.25  # radians
 LIKE_ENOUGH = 0.6  # of the best likeness
-DEPTH_RATE = 0.5  # of what a frame says of a stereo sample's depth: all frames share the sample's noise
+DEPTH_RATE = 1.0  # how far a frame's word on a stereo sample's depth counts
 READOUT, SUREST_READOUT = 0.03, 0.002  # seconds: its deviation at first, and at last
 IDENTITY = np.eye(4)
 
