@@ -77,6 +77,38 @@ inline void gather(const View& view, Array<const int32_t, -1> of_cell, In<2, -1,
   }
 }
 
+// For each cell, the first track that claims it, counted from 1, or 0. One that was `shown` has a motion into
+// the previous view, and claims what lands on its cells there. Another has a map onto a cube from -1 to 1.
+inline void claim(const View& view, const View& previous, Numbers before, Flags shown, rigid::GivenMatrices maps,
+                  NewNumbers claims) {
+  view.require_cells(0, claims), previous.require_cells(0, before);
+  require_alike(1, shown, maps);
+  std::vector<std::array<float, 4>> boxes(shown.size(), {INFINITY, INFINITY, -INFINITY, -INFINITY});
+  for (int i = 0; i < previous.count; ++i)
+    for (int axis = 0; axis < 2 && before(i) != kNone; ++axis) {
+      auto& box = boxes.at(before(i));
+      box[axis] = std::min(box[axis], previous.cells(axis, i) - 2 * kCell);
+      box[2 + axis] = std::max(box[2 + axis], previous.cells(axis, i) + 2 * kCell);
+    }
+  std::fill_n(claims.data(), view.count, 0);
+  for_each_span(view.count, [&](auto span) {
+    const Indices i = 3 * span.numbers();
+    const float* points = view.points.data();
+    const Point<Lanes> point{dynvo::gather(points, i), dynvo::gather(points + 1, i), dynvo::gather(points + 2, i)};
+    for (int n = shown.size() - 1; n >= 0; --n) {
+      const Point<Lanes> p = rigid::rounded(&maps(n, 0, 0))(point), at = projected(p, previous.k);
+      const Lanes u = clamp(at.x, 0, previous.width - 1), v = clamp(at.y, 0, previous.height - 1);
+      const Indices near = shown(n) ? (u > boxes[n][0]) & (v > boxes[n][1]) & (u < boxes[n][2]) & (v < boxes[n][3])
+                                    : greater(greater(magnitude(p.x), magnitude(p.y)), magnitude(p.z)) < 1;
+      for (int l = 0, count = sum(to_lanes(near)) ? span.count : 0; l < count; ++l) {
+        const int cell = near[l] && shown(n) ? previous.owner_at(u[l], v[l]) : 0;
+        if (near[l] && (!shown(n) || (before(cell) == n && view.same_surface(previous.nearness()[cell], at.z[l]))))
+          claims(span.first + l) = n + 1;
+      }
+    }
+  });
+}
+
 constexpr float kHidden = 12;  // deviations of depth: a sample so far behind something says nothing
 enum Sign { kLately, kSince, kVacant, kChanged, kSigns };
 

@@ -46,5 +46,6 @@ void dynvo::bind_tracking(nanobind::module_& m) {
   m.def("spread_odds", surfaces::spread_odds);
   m.def("stand_out", surfaces::stand_out);
   m.def("gather_bodies", bodies::gather);
+  m.def("claim_cells", bodies::claim);
   m.def("read_signs", bodies::read_signs);
 }

@@ -1,5 +1,7 @@
 """Which moving cells are one body, and which track it carries on."""
 
+from math import dist, hypot
+
 import numpy as np
 
 from dynvo.frame import Frame
@@ -16,50 +18,48 @@ def assign(
 ) -> np.ndarray:
     """Each cell's track. `carried` has those that the flow brought; new ones follow the last row."""
     moving = (parts != NONE).nonzero()[0]
-    parts = parts[moving]
+    parts, wide = parts[moving], len(tracks) + 1
     ordered, counts = moving[parts.argsort(kind="stable")], np.bincount(parts)
-    ends, wide = counts.cumsum().tolist(), len(tracks) + 1
-    # By part and row: how many cells came from there.
-    claims = np.bincount(parts * wide + carried[moving] - NONE, minlength=len(counts) * wide).reshape(
-        -1, wide
-    )[:, 1:]
+    bounds = [0, *counts.cumsum().tolist()]
+    claims: list[dict[int, int]] = [{} for _ in counts]  # by part and row: how many cells came from there
+    pairs = np.bincount(parts * wide + carried[moving] - NONE)
+    for pair, count in zip((some := pairs.nonzero()[0]).tolist(), pairs[some].tolist(), strict=True):
+        if pair % wide:
+            claims[pair // wide][pair % wide + NONE] = count
 
     rows, next_row = np.full(len(carried), NONE), len(tracks)
-    main: dict[int, np.ndarray] = {}  # the points of each track's largest part
+    main: dict[int, np.ndarray] = {}  # the cells of each track's largest part
     ids, breadths = tracks["id"].tolist(), tracks["breadth"].tolist()
-    viable = (np.bincount(parts, frame.measured[moving]) >= LEAST_CELLS) & (
-        np.bincount(parts, seeds[moving]) > 0
-    )
-    largest = (-counts).argsort(kind="stable")
-    for part in largest[(viable | claims.any(1))[largest]].tolist():
-        cells = ordered[ends[part] - counts[part] : ends[part]]
-        votes = {row: count for row, count in enumerate(claims[part].tolist()) if count}
-        points = frame.points[cells]
-        heirs = [row for row in votes if row not in main or _reaches(frame, main[row], points, breadths[row])]
+    deep, seeded = (np.bincount(parts, flags[moving]).tolist() for flags in (frame.measured, seeds))
+    for part in (-counts).argsort(kind="stable").tolist():
+        cells, votes = ordered[bounds[part] : bounds[part + 1]], claims[part]
+        heirs = [row for row in votes if row not in main or _reaches(frame, main[row], cells, breadths[row])]
         heirs.sort(key=lambda row: (not ids[row], -votes[row]))
         if not heirs:
-            if viable[part] and next_row < MOST_TRACKS:
+            if deep[part] >= LEAST_CELLS and seeded[part] and next_row < MOST_TRACKS:
                 rows[cells], next_row = next_row, next_row + 1
             continue
         named = [row for row in heirs if ids[row] and votes[row] > RIVAL_SHARE * len(cells)]
         rivals = heirs[:1] + [row for row in named[1:] if _distinct(tracks[heirs[0]], tracks[row])]
         if len(rivals) == 1:
             rows[cells] = row = min(named, default=heirs[0])  # the oldest
-            main.setdefault(row, points)
+            main.setdefault(row, cells)
         else:  # movers that touch: each new cell goes to the nearest old one
-            old = cells[np.isin(carried[cells], rivals)]
-            rows[cells] = carried[old[np.square(points[:, None] - frame.points[old]).sum(-1).argmin(1)]]
+            old = cells[(carried[cells, None] == rivals).any(1)]
+            apart = frame.points[cells, None] - frame.points[old]
+            rows[cells] = carried[old[np.vecdot(apart, apart).argmin(1)]]
             for row in rivals:
-                main.setdefault(row, frame.points[rows == row])
+                main.setdefault(row, (rows == row).nonzero()[0])
     return rows
 
 
-def _reaches(frame: Frame, main: np.ndarray, points: np.ndarray, breadth: float) -> bool:
-    """Whether the points can belong with a body's main part: something may hide what joins them."""
-    low, high, middle = main.min(0), main.max(0), points.mean(0)
+def _reaches(frame: Frame, main: np.ndarray, cells: np.ndarray, breadth: float) -> bool:
+    """Whether the cells can belong with a body's main part: something may hide what joins them."""
+    points = frame.points[main]
+    low, high, middle = points.min(0), points.max(0), frame.points[cells].sum(0) / len(cells)
     gap = np.maximum(np.maximum(low - middle, middle - high), 0)
     gap[2] = max(gap[2] - 2 * frame.noise * middle[2] ** 2, 0)
-    if (distance := np.linalg.norm(gap)) < 0.2 * (high - low)[:2].max() + 16 * middle[2] / frame.camera.fx:
+    if (distance := hypot(*gap.tolist())) < 0.2 * (high - low)[:2].max() + 16 * middle[2] / frame.camera.fx:
         return True
     return bool(distance < breadth) and _hidden_between(frame, middle, middle.clip(low, high))
 
@@ -71,8 +71,9 @@ def _hidden_between(frame: Frame, a: np.ndarray, b: np.ndarray) -> bool:
 
 
 def _diverge(a: np.ndarray | np.void, b: np.void) -> np.ndarray:
-    faster = np.maximum(np.linalg.norm(a["velocity"], axis=-1), np.linalg.norm(b["velocity"]))
-    return np.linalg.norm(a["velocity"] - b["velocity"], axis=-1) > 0.7 * faster + 0.2
+    mine, theirs = a["velocity"], b["velocity"]
+    faster, apart = np.maximum(np.vecdot(mine, mine), theirs @ theirs), mine - theirs
+    return np.vecdot(apart, apart) ** 0.5 > 0.7 * faster**0.5 + 0.2
 
 
 def host(track: np.void, others: np.ndarray) -> int | None:
@@ -88,8 +89,8 @@ def host(track: np.void, others: np.ndarray) -> int | None:
 
 
 def _distinct(a: np.void, b: np.void) -> bool:
-    apart = np.linalg.norm(a["centre"] - b["centre"]) > 0.5 * max(a["size"].max(), b["size"].max())
-    return bool(_diverge(a, b) or (apart and a["established"] and b["established"]))
+    apart = dist(a["centre"], b["centre"]) > 0.5 * max(*a["size"], *b["size"])
+    return bool((apart and a["established"] and b["established"]) or _diverge(a, b))
 
 
 def returning(track: np.void, absent: np.ndarray) -> int | None:

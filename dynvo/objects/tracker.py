@@ -9,7 +9,6 @@ import numpy as np
 from dynvo.clusters import Flow
 from dynvo.evidence import Evidence
 from dynvo.frame import Frame
-from dynvo.geometry import transform
 from dynvo.lens import Lens
 from dynvo.motions import undo
 from dynvo.native import kernels
@@ -50,17 +49,15 @@ class ObjectTracker:
             return world[None], np.zeros(len(frame.points), int)
         centres = tracks["centre"] + tracks["velocity"] * (frame.time - tracks["seen"])[:, None]
         motions = undo(steps(tracks, centres, interval) @ before) @ before @ world
-        claims = np.zeros((len(tracks), len(frame.points)), bool)
-        if len(shown := np.flatnonzero(tracks["seen"] == previous.time)):
-            there = previous.trace(motions[shown], frame.points)
-            claims[shown] = (self.rows.take(there.cells) == shown[:, None]) & there.alike
-        if (absent := tracks["seen"] < previous.time).any():  # it may come back into sight within its box
+        shown, maps, claims = tracks["seen"] == previous.time, motions, np.empty(len(frame.points), int)
+        if not shown.all():  # the others may come back into sight within their boxes
             whole = np.maximum(tracks["size"], np.outer(tracks["breadth"], [1, 0, 1]))
-            offsets = (transform(before @ world, frame.points) - centres[absent, None]) @ tracks["axes"][
-                absent
-            ]
-            claims[absent] = (np.abs(offsets) < 0.75 * whole[absent, None]).all(-1)
-        return np.concatenate([world[None], motions]), (claims.argmax(0) + 1) * claims.any(0)
+            boxes = np.zeros_like(motions)
+            boxes[:, :3, :3] = tracks["axes"].mT / (0.75 * whole[..., None] + 1e-9)
+            boxes[:, :3, 3:] = -boxes[:, :3, :3] @ centres[..., None]
+            maps = np.where(shown[:, None, None], motions, boxes @ (before @ world))
+        kernels.claim_cells(frame.view, previous.view, self.rows, shown, maps, claims)
+        return np.concatenate([world[None], motions]), claims
 
     def update(
         self, flow: Flow, evidence: Evidence, belief: np.ndarray, step: np.ndarray, pose: np.ndarray
