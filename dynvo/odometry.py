@@ -23,6 +23,7 @@ from dynvo.warm_start import WarmStart
 
 WARM_ITERATIONS = 1  # of the network, when it starts from the last frame's motions
 COLD_ITERATIONS = 3
+SETTING_UP = 0.3  # of an iteration's time, before the first
 LITE_THREADS = 4  # its maps are too small to share among more
 UNSETTLED = 2.5  # times the usual error of the static cells' flow
 BRISK_INTERVAL = 0.06  # seconds: after a longer one that start is poorer, and gets one more
@@ -64,7 +65,7 @@ class Odometry:
         self._watch.lap("depth")
 
         encoded = self._network.encode(prepared)
-        self._threads.learn(self._watch.lap("scene_flow"))
+        self._watch.lap("scene_flow")
         if self._localiser.path:
             self._follow(frame, encoded)
         else:
@@ -127,11 +128,11 @@ class Odometry:
         else:
             motions, which = self._objects.expected(frame, self._localiser.fix.pose, expected)
             start = self._start.field(motions, which, scale).reshape(*frame.grid, 7)
-        step = network.solve(
-            encoded, self._encoded, frame.camera, start, self.config.iterations or iterations
-        )
+        iterations = self.config.iterations or iterations
+        self._watch.lap("objects")
+        step = network.solve(encoded, self._encoded, frame.camera, start, iterations)
         flow = Flow(step, scale, frame, previous)
-        self._watch.lap("scene_flow")
+        self._threads.learn(self._watch.lap("scene_flow") / (iterations + SETTING_UP))
 
         clusters = rigid_motions(flow, expected)
         self._watch.lap("clusters")

@@ -14,7 +14,10 @@ from time import perf_counter
 import torch
 from threadpoolctl import ThreadpoolController
 
+from dynvo.native import kernels
+
 STALLED, JAMMED = 2.5, 12  # times the quickest, of fixed work and of a whole frame
+SLOW_MEETING = 0.002  # seconds
 STRIKE = 4  # calm frames that make up for a stalled one
 SHORTEST_PAUSE, LONGEST_PAUSE = 16, 512  # frames
 
@@ -66,6 +69,7 @@ class Threads:
 
     @contextmanager
     def frame(self) -> Iterator[None]:
+        self._check()
         before, began = torch.get_num_threads(), perf_counter()
         _set_openmp(self.count)
         try:
@@ -79,6 +83,11 @@ class Threads:
         if self.frames:  # the first does less
             self.quickest_frame = min(self.quickest_frame, seconds)
         self.frames += 1
+
+    def _check(self) -> None:
+        """Threads that share a core wait a time slice at each meeting, and a frame has a hundred."""
+        if self.count > 1 and all(_meeting(self.count) > SLOW_MEETING for _ in range(2)):  # one may wake them
+            self._withdraw()
 
     def learn(self, seconds: float) -> None:
         """From the time of work that is the same in every frame."""
@@ -94,6 +103,12 @@ class Threads:
 
     def _withdraw(self) -> None:
         self.alone, self.pause = self.pause, min(4 * self.pause, LONGEST_PAUSE)
+
+
+def _meeting(count: int) -> float:
+    began = perf_counter()
+    kernels.meet(count)
+    return perf_counter() - began
 
 
 def _set_openmp(count: int) -> None:

@@ -23,11 +23,19 @@ static bool has_bfloat16() {
 #endif
 }
 
+static void meet(int threads) {
+#pragma omp parallel num_threads(threads)
+  {
+#pragma omp barrier
+  }
+}
+
 #define DYNVO_DEFINE(name, m) NB_MODULE(name, m)
 
 DYNVO_DEFINE(DYNVO_MODULE, m) {
   m.def("instruction_sets", instruction_sets);
   m.def("has_bfloat16", has_bfloat16);
+  m.def("meet", meet);
   m.attr("LANES") = kLanes;
   bind_network(m), bind_images(m), bind_tracking(m);
 }
