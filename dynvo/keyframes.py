@@ -132,11 +132,9 @@ class Keyframes:
         """
         found, known = match.found, np.empty(len(belief), bool)
         sets = [keyframe.samples for keyframe in match.keyframes]
-        for keyframe, mass in zip(
-            match.keyframes,
-            kernels.revise_samples(sets, found.errors, found.cells, belief, DEPTH_RATE * frame.stereo, known),
-            strict=True,
-        ):
+        rate = DEPTH_RATE * frame.stereo
+        masses = kernels.revise_samples(sets, found.errors, found.cells, belief, rate, known)
+        for keyframe, mass in zip(match.keyframes, masses, strict=True):
             keyframe.used, keyframe.mass = frame.time, mass
         static = belief * frame.measured
         return float(1 - static @ ~known / (static.sum() + 0.05 * len(static)))

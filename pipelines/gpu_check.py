@@ -29,6 +29,7 @@ import yaml
 from dynvo import Camera, Config, DynvoError, Odometry
 from dynvo.sceneflow import SceneFlow, parity, weights
 from dynvo.sceneflow.architecture import LAPLACIAN, PLAIN
+from dynvo.sceneflow.cuda.graphs import Graphs
 from dynvo.sceneflow.cuda.launches import EMBEDDING_WIDTHS
 from dynvo.sceneflow.devices import choose_device
 from dynvo.sceneflow.frames import invert
@@ -104,7 +105,8 @@ class Checks:
             load = partial(SceneFlow, self.checkpoint(variant), str(self.device), 4, 0.2)
             flow = load(torch.float32)
             with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                for way in ["launched", "recorded", "replayed"] if flow.graphs.enabled else ["launched"]:
+                recorded = isinstance(flow.graphs, Graphs) and flow.graphs.enabled
+                for way in ["launched", "recorded", "replayed"] if recorded else ["launched"]:
                     error = np.abs(flow(*pair).flow2d.cpu().numpy() - truth).max()
                     yield check(f"{variant}, float32, {way}: largest flow error, px", error, 0.002)
             if self.on_gpu:
@@ -175,6 +177,7 @@ class Checks:
         if self.on_gpu:
             yield self.goal("peak memory, GB", torch.cuda.max_memory_allocated(self.device) / 1e9, most=0.8)
             yield Row("peak memory with torch's cache, GB", torch.cuda.max_memory_reserved(self.device) / 1e9)
+            assert isinstance(flow.graphs, Graphs)
             flow.graphs.enabled = False
             yield Row("a pair without graphs, ms", self.milliseconds(pair))
             torch.cuda.set_sync_debug_mode("error")

@@ -34,7 +34,7 @@ def run(name: str, first: Tensor, *rest: Any) -> None:
 def on_cpu(name: str, *arguments: Any) -> None:
     if (noted := _noted.get()) is None:
         arrays = _each(lambda tensor: tensor.numpy(force=True), [*arguments])
-        getattr(native.kernels, name)(*arrays, torch.get_num_threads())
+        getattr(native.kernels, name)(*arrays, native.threads())
     else:
         noted.append((name, [*arguments]))
 

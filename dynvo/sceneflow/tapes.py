@@ -100,14 +100,11 @@ class Tapes:
     """As `Graphs`, for float32."""
 
     def __init__(self) -> None:
-        self.enabled = True
         self.tapes: dict[Any, Tape] = {}
         self.pool: list[np.ndarray] = []
         self.lock = Lock()  # of that
 
     def run(self, name: Hashable, work: Work, *inputs: Tensor) -> tuple[Tensor, ...]:
-        if not self.enabled:
-            return work(*inputs)
         key = name, *(tensor.shape for tensor in inputs)
         with self.lock:
             if key not in self.tapes:
