@@ -5,11 +5,11 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(OpenMP REQUIRED)
 
-set(SOURCES module.cpp network.cpp images.cpp tracking.cpp)
+set(SOURCES common/module.cpp network/network.cpp imaging/images.cpp tracking/tracking.cpp)
 list(TRANSFORM SOURCES PREPEND dynvo/csrc/)
 
 # One module for each instruction set, so that the linker cannot mix their inline functions.
-# dynvo/native.py imports the best one that the CPU runs.
+# dynvo/runtime/native.py imports the best one that the CPU runs.
 function(add_kernels isa)
   set(name _kernels_${isa})
   nanobind_add_module(${name} NOMINSIZE ${SOURCES})
@@ -19,6 +19,10 @@ function(add_kernels isa)
   target_link_libraries(${name} PRIVATE OpenMP::OpenMP_CXX)
   install(TARGETS ${name} LIBRARY DESTINATION dynvo)
 endfunction()
+
+nanobind_add_module(_geometry NOMINSIZE dynvo/csrc/common/geometry.cpp)
+target_compile_options(_geometry PRIVATE -Wno-psabi)
+install(TARGETS _geometry LIBRARY DESTINATION dynvo)
 
 add_kernels(baseline)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -16,7 +16,7 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-$(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard dynvo/csrc/*)
+$(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard dynvo/csrc/*/*)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile torch==2.13.0 --editable '.[dev]'
 	touch $@

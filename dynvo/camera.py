@@ -8,6 +8,17 @@ import numpy as np
 from dynvo.errors import InputError
 
 
+@dataclass(frozen=True, eq=False)
+class Imu:
+    """An IMU's place and noise. Its rows are seconds, then rad/s and m/s² along its own x, y and z."""
+
+    T_camera_imu: np.ndarray  # 4×4, into the camera whose images are tracked
+    gyroscope_noise: float = 2e-4  # rad/s/√Hz
+    accelerometer_noise: float = 2e-3  # m/s²/√Hz
+    gyroscope_walk: float = 2e-5  # of its bias, in rad/s²/√Hz
+    accelerometer_walk: float = 3e-3  # m/s³/√Hz
+
+
 @dataclass(frozen=True)
 class Camera:
     """Intrinsics in pixels, OpenCV's distortion (k1, k2, p1, p2, k3), and a stereo baseline in metres."""

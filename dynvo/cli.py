@@ -79,10 +79,10 @@ def demo(
 ) -> None:
     """Render a scene with movers, track it, score it and show it."""
     from dynvo import evaluation
-    from dynvo.console import progress_bar
-    from dynvo.datasets.generated import render_sequence
+    from dynvo.pipeline.console import progress_bar
     from dynvo.results import files, layout, reader
     from dynvo.scenes import demo_scene
+    from dynvo.scenes.sequence import render_sequence
 
     overwrite = overwrite or reader.read_summary(out).get("sequence") == DEMO  # an earlier demo is no loss
     files.earlier_results(out, layout.ALL_FILES, overwrite)
@@ -145,7 +145,7 @@ def evaluate(
 ) -> None:
     """Score a run against ground truth, and plot it."""
     from dynvo import evaluation
-    from dynvo.console import show_summary
+    from dynvo.pipeline.console import show_summary
 
     scores = evaluation.evaluate(folder, truth)
     if not scores:
@@ -180,9 +180,9 @@ def flow(
     stride: Stride = 1,
 ) -> None:
     """Estimate scene flow alone: a KITTI submission, or files for each pair of frames."""
-    from dynvo import flow_pipeline
-    from dynvo.console import progress_bar, show_summary
     from dynvo.datasets.kitti_scene_flow import find_scenes
+    from dynvo.pipeline import flow as flow_pipeline
+    from dynvo.pipeline.console import progress_bar, show_summary
     from dynvo.results import files
     from dynvo.sceneflow import SceneFlow
 
@@ -227,7 +227,7 @@ def train(
 ) -> None:
     """Train or fine-tune the scene-flow network."""
     from dynvo import training
-    from dynvo.console import show_summary
+    from dynvo.pipeline.console import show_summary
 
     given: dict[str, Any] = {"folder": data and str(data), "disparities": disparities and str(disparities)}
     with _stop_on_signal() as stop:
@@ -284,9 +284,9 @@ def _track(sequence: "Sequence", config: "Config", out: Path, **options: Any) ->
     import cv2
     from threadpoolctl import threadpool_limits
 
-    from dynvo.console import progress_bar
     from dynvo.odometry import Odometry
     from dynvo.pipeline import track_sequence
+    from dynvo.pipeline.console import progress_bar
 
     if config.threads:  # now, while no other thread is in OpenCV
         cv2.setNumThreads(config.threads)
@@ -298,7 +298,7 @@ def _track(sequence: "Sequence", config: "Config", out: Path, **options: Any) ->
 
 def _track_all(sequences: list["Sequence"], config: "Config", out: Path, **options: Any) -> None:
     """One that fails does not stop the others."""
-    from dynvo.console import show_table
+    from dynvo.pipeline.console import show_table
     from dynvo.results import files, layout
 
     names = [sequence.name for sequence in sequences]
@@ -323,7 +323,7 @@ def _track_all(sequences: list["Sequence"], config: "Config", out: Path, **optio
 
 
 def _report(summary: dict[str, Any], out: Path) -> None:
-    from dynvo.console import show_summary
+    from dynvo.pipeline.console import show_summary
     from dynvo.results import layout
 
     interrupted = summary["state"] == "interrupted"

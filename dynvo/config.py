@@ -77,6 +77,9 @@ class Config(Settings):
     iterations: PositiveInt | None = None
     scene_scale: PositiveFloat | None = None
     working_pixels: PositiveInt = 90_000
+    inverse_depth_sigma: PositiveFloat = 0.002  # 1/metres, of a given depth
+    disparity_sigma_px: PositiveFloat = 0.2  # working pixels, as is the next
+    flow_sigma_px: PositiveFloat = 0.35
     keyframes: bool = True
     cropped: bool = False
     camera_to_body: tuple[Row, Row, Row, Row] | None = None

@@ -1,6 +1,5 @@
 """What tracking gives for one frame. Poses are camera to world; the world is the first camera."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -21,6 +20,8 @@ class MovingObject:
     size: np.ndarray  # width, height and length of the surface in view, in metres, along `axes`
     axes: np.ndarray  # 3×3, box to world: the columns are its right, down and forward
     covariance: np.ndarray  # 3×3, of the velocity
+    confidence: float = 1  # the chance that it really moves
+    label: int | None = None  # the caller's own instance number
 
     @property
     def speed(self) -> float:
@@ -40,17 +41,36 @@ class MovingObject:
 
 
 @dataclass(frozen=True)
+class Mask:
+    """An image of labels in a few kilobytes: run-length encoded, row by row."""
+
+    shape: tuple[int, int]
+    lengths: np.ndarray
+    labels: np.ndarray  # uint16, of each run
+    tracks: np.ndarray  # of each run: its track's serial number, by which hindsight relabels it, or -1
+
+    @classmethod
+    def encode(cls, labels: np.ndarray) -> "Mask":
+        flat = labels.ravel()
+        starts = np.flatnonzero(np.append(True, flat[1:] != flat[:-1]))
+        return cls(labels.shape, np.diff(starts, append=flat.size), flat[starts], np.full(len(starts), -1))
+
+    def draw(self) -> np.ndarray:
+        return self.labels.repeat(self.lengths).reshape(self.shape)
+
+
+@dataclass(frozen=True)
 class Result:
     frame: int
     time: float
-    pose: np.ndarray  # 4×4
+    pose: np.ndarray  # 4×4: T_world_camera
     covariance: np.ndarray  # 6×6, of a [translation, rotation] error in the camera's frame
     status: Status
     objects: list[MovingObject]
     depth: np.ndarray  # metres with 0 for holes; undistorted, at the working resolution
-    draw_labels: Callable[[], np.ndarray] = field(repr=False)
+    mask: Mask = field(repr=False)
 
     @cached_property
     def labels(self) -> np.ndarray:
         """uint16 on the input image's pixels: STATIC, UNKNOWN or an object's id. Drawn on first use."""
-        return self.draw_labels()
+        return self.mask.draw()

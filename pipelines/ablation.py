@@ -11,35 +11,38 @@ from unittest.mock import patch
 import numpy as np
 
 from dynvo import Config, Odometry, open_sequence
-from dynvo.clusters import Flow
 from dynvo.evaluation.camera import compare_paths
-from dynvo.evidence import Evidence
 from dynvo.objects.odds import LOWEST
-from dynvo.static import UNSEEN
+from dynvo.segmentation.clusters import Clusters
+from dynvo.segmentation.evidence import Evidence
+from dynvo.segmentation.flow import Flow
+from dynvo.segmentation.static import UNSEEN
 
 
-def one_cluster(flow: Flow, expected: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def one_cluster(flow: Flow, expected: np.ndarray) -> Clusters:
     everywhere = np.ones(len(flow.field), np.float32)
-    return flow.fit(expected, everywhere)[None], everywhere[None]
+    return Clusters(flow.fit(expected, everywhere)[None], everywhere[None])
 
 
 class NoEvidence(Evidence):
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.departure[:] = self.moves[:] = 0
+        self.residual_norm[:] = self.moves[:] = 0
 
 
 # What is replaced, and by what.
 ABLATIONS: dict[str, dict[str, Any]] = {
     "nothing": {},
     "scene flow's labels": {  # every cell moves with the world
-        "dynvo.odometry.rigid_motions": one_cluster,
-        "dynvo.static.Evidence": NoEvidence,
+        "dynvo.segmentation.segmenter.rigid_clusters": one_cluster,
+        "dynvo.segmentation.static.Evidence": NoEvidence,
         "dynvo.objects.odds.weigh": lambda odds, *_: np.full_like(odds, LOWEST),
     },
     "the memory": {
-        "dynvo.static.first_belief": lambda frame: np.full(len(frame.points), UNSEEN, np.float32),
-        "dynvo.static.StaticMemory.update": lambda *_: None,
+        "dynvo.segmentation.static.first_belief": lambda frame: np.full(
+            len(frame.points), UNSEEN, np.float32
+        ),
+        "dynvo.segmentation.static.StaticMemory.update": lambda *_: None,
     },
     "keyframes": {},
 }

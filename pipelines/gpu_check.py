@@ -27,12 +27,12 @@ import torch
 import yaml
 
 from dynvo import Camera, Config, DynvoError, Odometry
+from dynvo.imaging.filters import invert
 from dynvo.sceneflow import SceneFlow, parity, weights
 from dynvo.sceneflow.architecture import LAPLACIAN, PLAIN
 from dynvo.sceneflow.cuda.graphs import Graphs
 from dynvo.sceneflow.cuda.launches import EMBEDDING_WIDTHS
 from dynvo.sceneflow.devices import choose_device
-from dynvo.sceneflow.frames import invert
 from dynvo.sceneflow.network import Raft3D
 from dynvo.scenes.demo import demo_scene
 from dynvo.training import train

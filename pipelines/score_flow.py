@@ -19,22 +19,20 @@ from scipy.spatial.transform import Rotation, Slerp
 from dynvo import Camera, Config, DynvoError, open_sequence
 from dynvo.datasets import Sequence, flyingthings
 from dynvo.datasets.pairs import Pair, flow_3d, pixels_of, points_of
-from dynvo.datasets.trajectory import rigid
 from dynvo.errors import InputError
 from dynvo.evaluation.camera import LONGEST_GAP
 from dynvo.evaluation.flow import EndPointErrors
-from dynvo.flow_pipeline import pinhole
-from dynvo.flow_segments import rigid_segments
-from dynvo.geometry import transform
-from dynvo.imaging import remap
-from dynvo.lens import Lens
-from dynvo.motions import to_poses
-from dynvo.odometry import WARM_ITERATIONS
+from dynvo.geometry.se3 import rigid, to_field, transform
+from dynvo.imaging.filters import fill_holes, invert, to_grey
+from dynvo.imaging.lens import Lens
+from dynvo.imaging.resampling import remap
+from dynvo.pipeline.flow import pinhole
 from dynvo.sceneflow import Motion, SceneFlow
-from dynvo.sceneflow.frames import fill_holes, invert, to_grey
 from dynvo.sceneflow.network import Encoded, Step
 from dynvo.sceneflow.projection import centres
 from dynvo.scenes.unseen import SIZES, unseen_pairs
+from dynvo.segmentation.segmenter import WARM_ITERATIONS
+from dynvo.segmentation.segments import rigid_segments
 
 WORKING_PIXELS = Config().working_pixels
 Table = defaultdict[tuple[str, str, str], EndPointErrors]  # by data, size and method
@@ -55,7 +53,7 @@ class WarmFlow(SceneFlow):
         iterations: int | None = None,
     ) -> Step:
         if self.start is not None:
-            start, iterations = to_poses(self.start, float(first.scale)), self.warm_iterations
+            start, iterations = to_field(self.start, float(first.scale)), self.warm_iterations
         return super().solve(first, second, camera, start, iterations)
 
     def follow(self, pair: Pair) -> Motion:

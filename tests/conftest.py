@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from dynvo import native
+from dynvo.runtime import native
 
 
 @pytest.fixture(scope="session")

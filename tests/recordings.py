@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 from dynvo.camera import Camera
 from dynvo.config import Config
 from dynvo.datasets import Frame, Sequence
-from dynvo.result import UNKNOWN, MovingObject, Result
+from dynvo.result import UNKNOWN, Mask, MovingObject, Result
 
 CAMERA = Camera(60, 60, 31.5, 23.5)
 SHAPE = (48, 64)
@@ -78,7 +78,9 @@ def live_result(k, time=None, shape=SHAPE, error=drift):
     labels[2:46, 10:30], labels[:, -2:] = 7 * bool(k), UNKNOWN
     time = k * STEP if time is None else time
     metres = np.full(shape, 4, np.float32)
-    return Result(k, time, error(k) @ true_camera(k), np.eye(6) * 1e-6, "ok", movers, metres, lambda: labels)
+    return Result(
+        k, time, error(k) @ true_camera(k), np.eye(6) * 1e-6, "ok", movers, metres, Mask.encode(labels)
+    )
 
 
 class ScriptedOdometry:

@@ -12,8 +12,8 @@ from recordings import ScriptedOdometry, grey, save, true_camera, tum_folder
 
 from dynvo import open_sequence
 from dynvo.cli import main
-from dynvo.console import show_summary
 from dynvo.pipeline import track_sequence
+from dynvo.pipeline.console import show_summary
 from dynvo.results import load_results
 from dynvo.scenes import demo_scene
 

@@ -11,9 +11,9 @@ from tracking import SIZE, frames, track
 
 from dynvo import Camera, Config, DynvoError, Odometry
 from dynvo.result import UNKNOWN
+from dynvo.runtime.threads import Threads
 from dynvo.scenes import demo_scene
 from dynvo.scenes.demo import room
-from dynvo.threads import Threads
 
 SCENE = demo_scene(size=SIZE)
 VIEWS = [SCENE.render(time) for time in frames(6)]

@@ -10,8 +10,8 @@ import yaml
 
 from dynvo.datasets.rig import Optics, Rig, ros_pose
 from dynvo.datasets.text import NUMBER, read_rows, read_text
-from dynvo.datasets.trajectory import rigid
 from dynvo.errors import InputError
+from dynvo.geometry.se3 import rigid
 
 # OpenCV fixes no names. These are its samples' and the usual others, with {} for a pair's 1 and 2.
 MATRIX = ("camera_matrix{}", "cameraMatrix{}", "K{}", "M{}")

@@ -11,7 +11,7 @@ from dynvo.camera import Camera
 from dynvo.datasets.images import numbered_images, read_image
 from dynvo.datasets.pairs import Pair, depth_of, flow_3d
 from dynvo.errors import InputError
-from dynvo.inputs import require_same_size
+from dynvo.imaging.checks import require_same_size
 
 PASSES = ("frames_cleanpass", "frames_finalpass")
 FOCAL = 1050 / 960  # in image widths

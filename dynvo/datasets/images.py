@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from dynvo.errors import InputError
-from dynvo.inputs import LONGEST_SIDE
+from dynvo.imaging.checks import LONGEST_SIDE
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".npy")
 

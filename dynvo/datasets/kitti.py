@@ -10,9 +10,9 @@ from dynvo.camera import Camera
 from dynvo.datasets.images import numbered_images
 from dynvo.datasets.sequence import FrameFiles
 from dynvo.datasets.text import Line, read_lines
-from dynvo.datasets.trajectory import rigid
 from dynvo.datasets.truth import Truth, object_table
 from dynvo.errors import InputError
+from dynvo.geometry.se3 import rigid
 
 RATE = 10.0  # frames a second
 EARTH_RADIUS = 6378137.0

@@ -8,9 +8,9 @@ from dynvo.datasets import kitti
 from dynvo.datasets.given import Given
 from dynvo.datasets.sequence import Sequence
 from dynvo.datasets.text import read_rows, read_table
-from dynvo.datasets.trajectory import rigid
 from dynvo.datasets.truth import Truth
 from dynvo.errors import InputError
+from dynvo.geometry.se3 import rigid
 
 
 def recognises(folder: Path) -> bool:

@@ -14,7 +14,7 @@ from dynvo.datasets.images import list_images, read_image
 from dynvo.datasets.pairs import Pair, depth_of, flow_3d
 from dynvo.datasets.sequence import Frame, paired_frame
 from dynvo.errors import InputError
-from dynvo.inputs import require_same_size
+from dynvo.imaging.checks import require_same_size
 
 TRUTH = ("disp_occ_0", "disp_occ_1", "flow_occ")
 SUBMISSION = ("disp_0", "disp_1", "flow")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dynvo.camera import Camera
-from dynvo.geometry import backproject
+from dynvo.geometry.pinhole import backproject
 
 Resample = Callable[[np.ndarray], np.ndarray]
 

@@ -9,10 +9,10 @@ import numpy as np
 
 from dynvo.camera import Camera
 from dynvo.datasets.rig import Optics, Rig
-from dynvo.datasets.trajectory import rigid
 from dynvo.errors import InputError
-from dynvo.imaging import remap
-from dynvo.result import UNKNOWN, MovingObject, Result
+from dynvo.geometry.se3 import rigid
+from dynvo.imaging.resampling import remap
+from dynvo.result import UNKNOWN, Mask, MovingObject, Result
 
 ZOOMS = 1.02 ** np.arange(56)  # up to 3
 
@@ -82,10 +82,11 @@ class Rectifier:
             pose=self.poses(result.pose),
             covariance=both.T @ result.covariance @ both,
             objects=[self.mover(mover) for mover in result.objects],
-            draw_labels=lambda: cv2.remap(
-                result.labels, *self._way_back, cv2.INTER_NEAREST, borderValue=UNKNOWN
-            ),  # type: ignore[call-overload]
+            mask=Mask.encode(self.labels(result.labels)),
         )
+
+    def labels(self, rectified: np.ndarray) -> np.ndarray:
+        return cv2.remap(rectified, *self._way_back, cv2.INTER_NEAREST, borderValue=UNKNOWN)  # type: ignore[call-overload]
 
     def mover(self, mover: MovingObject) -> MovingObject:
         left, top, right, bottom = np.rint(mover.box).astype(int).clip(0, np.tile(self.size, 2) - 1)

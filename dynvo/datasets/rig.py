@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from dynvo.camera import Camera
-from dynvo.datasets.trajectory import is_rigid, rigid
 from dynvo.errors import InputError
+from dynvo.geometry.se3 import is_rigid, rigid
 
 RADIAL = ("radtan", "radial-tangential", "plumb_bob", "rational_polynomial", "none")
 FISHEYE = ("equidistant", "equi", "fisheye")

@@ -9,15 +9,15 @@ from typing import Protocol
 
 import numpy as np
 
-from dynvo.background import newest
 from dynvo.camera import Camera
 from dynvo.datasets.images import UnreadableError, read_depth, read_image
 from dynvo.datasets.rectification import Rectifier
 from dynvo.datasets.rig import Rig
 from dynvo.datasets.truth import Truth
 from dynvo.errors import InputError
-from dynvo.inputs import size_of
+from dynvo.imaging.checks import size_of
 from dynvo.result import Result
+from dynvo.runtime.queues import newest
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Frame:
         """Its depth: the sensor's, or by stereo matching."""
         if self.depth is not None:
             return self.depth
-        from dynvo.depth import stereo_depth  # which loads torch
+        from dynvo.depth.stereo import stereo_depth  # which loads torch
 
         assert self.right is not None
         return stereo_depth(self.image, self.right, camera)

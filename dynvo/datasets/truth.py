@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from dynvo.datasets.trajectory import rows_from_poses
+from dynvo.geometry.se3 import to_rows
 
 BOX = ["left", "top", "right", "bottom"]
 POSE = ["x", "y", "z", "qx", "qy", "qz", "qw"]
@@ -23,5 +23,5 @@ def object_table(
 ) -> pd.DataFrame:
     """A row per object and frame. Boxes are in pixels; poses are of the object's centre, in the camera."""
     table = pd.DataFrame({"time": times, "id": ids.astype(int), "moving": moving.astype(int)})
-    table[BOX], table[POSE] = boxes, rows_from_poses(poses)
+    table[BOX], table[POSE] = boxes, to_rows(poses)
     return table

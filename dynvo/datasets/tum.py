@@ -13,9 +13,10 @@ from dynvo.datasets.given import Given
 from dynvo.datasets.images import SUFFIXES
 from dynvo.datasets.sequence import FrameFiles, Sequence, pair_nearest
 from dynvo.datasets.text import SEPARATOR, read_rows
-from dynvo.datasets.trajectory import read_trajectory, rigid
+from dynvo.datasets.trajectory import read_trajectory
 from dynvo.datasets.truth import Truth
 from dynvo.errors import InputError
+from dynvo.geometry.se3 import rigid
 
 DEPTH_SCALE = 5000.0
 LONGEST_GAP = 0.02  # seconds between an image and its depth

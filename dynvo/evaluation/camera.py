@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from dynvo.datasets.trajectory import rigid
 from dynvo.datasets.truth import Truth
+from dynvo.geometry.se3 import rigid
 
 LONGEST_GAP = 0.02  # seconds between a pose and its truth
 RPE_SECONDS = 1.0

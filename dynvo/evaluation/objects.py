@@ -5,9 +5,9 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from dynvo.datasets.sequence import pair_nearest
-from dynvo.datasets.trajectory import poses_from_rows
 from dynvo.datasets.truth import BOX, POSE
 from dynvo.evaluation.camera import magnitudes, rms
+from dynvo.geometry.se3 import from_rows
 from dynvo.results import Results, layout
 
 LEAST_OVERLAP = 0.3  # low, since a box round visible pixels is smaller than one round a projected cuboid
@@ -23,7 +23,7 @@ def place_truth(results: Results, labels: pd.DataFrame) -> pd.DataFrame:
     frames = {stamps[j]: i for i, j in pair_nearest(results.times, stamps, 1e-4)}
     table = labels[labels.time.isin(frames)].reset_index(drop=True)
     table["frame"] = table.time.map(frames).astype(int)
-    poses = results.poses[table.frame] @ poses_from_rows(table[POSE].to_numpy())
+    poses = results.poses[table.frame] @ from_rows(table[POSE].to_numpy())
     where = dict(zip(zip(table.frame, table.id, strict=True), poses, strict=True))
     unknown = np.full((4, 4), np.nan)
     before = np.reshape(
@@ -52,7 +52,7 @@ def score_objects(found: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
     scored = theirs.index.isin(due.index) & theirs.vx.notna().to_numpy()
     if scored.any():
         ours, theirs = ours[scored], theirs[scored]
-        motions = poses_from_rows(ours[layout.MOTION].to_numpy())
+        motions = from_rows(ours[layout.MOTION].to_numpy())
         # DynoSAM's measure: the error of the motion, in the object's own axes.
         metres, degrees = magnitudes(np.linalg.inv(np.stack(theirs.pose)) @ motions @ np.stack(theirs.before))
         velocity = np.linalg.norm(

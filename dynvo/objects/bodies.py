@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from dynvo.frame import Frame
-from dynvo.lens import Lens
-from dynvo.native import kernels, threads
+from dynvo.direct.frame import Frame
+from dynvo.direct.samples import SAMPLE
+from dynvo.imaging.lens import Lens
 from dynvo.objects.tracks import NONE
-from dynvo.selection import SAMPLE
+from dynvo.runtime.native import kernels, threads
 
 MOST_SAMPLES = 400  # of one body
 OUTLINE = 64  # points that stand for a body's shape

@@ -4,7 +4,7 @@ from math import dist, hypot
 
 import numpy as np
 
-from dynvo.frame import Frame
+from dynvo.direct.frame import Frame
 from dynvo.objects.tracks import NONE
 
 LEAST_CELLS = 3  # with depth, to start a track
@@ -58,7 +58,7 @@ def _reaches(frame: Frame, main: np.ndarray, cells: np.ndarray, breadth: float) 
     points = frame.points[main]
     low, high, middle = points.min(0), points.max(0), frame.points[cells].sum(0) / len(cells)
     gap = np.maximum(np.maximum(low - middle, middle - high), 0)
-    gap[2] = max(gap[2] - 2 * frame.noise * middle[2] ** 2, 0)
+    gap[2] = max(gap[2] - 2 * frame.noise.inverse_depth * middle[2] ** 2, 0)
     if (distance := hypot(*gap.tolist())) < 0.2 * (high - low)[:2].max() + 16 * middle[2] / frame.camera.fx:
         return True
     return bool(distance < breadth) and _hidden_between(frame, middle, middle.clip(low, high))
@@ -67,7 +67,7 @@ def _reaches(frame: Frame, main: np.ndarray, cells: np.ndarray, breadth: float) 
 def _hidden_between(frame: Frame, a: np.ndarray, b: np.ndarray) -> bool:
     """Whether nothing is seen through the line that joins two of the camera's points."""
     line = frame.trace(np.eye(4)[None], a + ALONG * (b - a))
-    return bool(((frame.cells[2, line.cells] > line.inverse) | line.alike).sum() > 0.8 * len(ALONG))
+    return bool(((frame.cells[2, line.cells] > line.inverse_depth) | line.alike).sum() > 0.8 * len(ALONG))
 
 
 def _diverge(a: np.ndarray | np.void, b: np.void) -> np.ndarray:

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from dynvo.clusters import Flow
-from dynvo.evidence import Evidence
-from dynvo.native import kernels, threads
-from dynvo.objects.surfaces import Surfaces
+from dynvo.runtime.native import kernels, threads
+from dynvo.segmentation.evidence import Evidence
+from dynvo.segmentation.flow import Flow
+from dynvo.segmentation.surfaces import Surfaces
 
 LOWEST, HIGHEST = -2.0, 3.0  # log-odds stay within these, so that a few frames can overturn them
 UNSEEN = -0.5
@@ -18,7 +18,7 @@ def weigh(
     odds: np.ndarray, flow: Flow, evidence: Evidence, surfaces: Surfaces, telling: np.ndarray | float
 ) -> np.ndarray:
     """This frame's log-odds from the previous one's. Moving with the world counts by `telling`, 0 to 1."""
-    said = np.minimum(np.maximum(evidence.departure / 2 - 1, -telling), 1)
+    said = np.minimum(np.maximum(evidence.residual_norm / 2 - 1, -telling), 1)
     odds = flow.carry(odds, UNSEEN) + FLOW_WEIGHT * said + evidence.gain
     odds[surfaces.ground] = -HIGHEST
     kernels.spread_odds(flow.frame.view, flow.embedding, NEIGHBOUR_WEIGHT, odds, threads())

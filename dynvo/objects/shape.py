@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dynvo.geometry import skew, transform
+from dynvo.geometry.se3 import skew, transform
 from dynvo.objects.bodies import OUTLINE, Bodies
 from dynvo.objects.tracks import speed_in_deviations
 

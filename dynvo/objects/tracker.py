@@ -6,49 +6,55 @@ from math import hypot
 
 import numpy as np
 
-from dynvo.clusters import Flow
-from dynvo.evidence import Evidence
-from dynvo.frame import Frame
-from dynvo.lens import Lens
-from dynvo.motions import undo
-from dynvo.native import kernels
+from dynvo.depth.intake import Measurement
+from dynvo.direct.frame import Frame
+from dynvo.geometry.se3 import inverse
 from dynvo.objects import grouping, odds, proof
 from dynvo.objects.bodies import Bodies
+from dynvo.objects.history import History
 from dynvo.objects.motion import measure
-from dynvo.objects.reports import Reports
 from dynvo.objects.shape import fit_boxes
-from dynvo.objects.surfaces import Surfaces
 from dynvo.objects.tracks import NONE, new_tracks, steps
-from dynvo.result import STATIC, UNKNOWN, MovingObject
+from dynvo.result import STATIC, UNKNOWN, Mask, MovingObject
+from dynvo.runtime.native import kernels
+from dynvo.segmentation.evidence import Evidence
+from dynvo.segmentation.flow import Flow
+from dynvo.segmentation.segmenter import Segmentation
+from dynvo.segmentation.surfaces import Surfaces
 
 MEMORY = 1.5  # seconds for which a mover out of sight keeps its id
 MOST_PAST = 30  # frames
 
 
 class ObjectTracker:
-    def __init__(self, frame: Frame, lens: Lens) -> None:
-        self.lens, self.reports = lens, Reports()
-        self.tracks, self.serials = new_tracks(range(0), frame.time), range(0)
+    def __init__(
+        self,
+    ) -> None:
+        self.history = History()
+        self.tracks, self.serials = new_tracks(range(0), 0), range(0)
         self.new_ids = count()
         self.down = np.array([0.0, 1, 0])  # in the world: the first camera's, until some ground is seen
         self.past: deque[tuple[Frame, np.ndarray]] = deque(maxlen=MOST_PAST)
-        self.coast(frame)
+
+    def begin(self, measurement: Measurement, frame: Frame) -> None:
+        self.lens = measurement.lens
+        self.coast(measurement, frame)
         self.past.append((frame, np.eye(4)))
 
-    def coast(self, frame: Frame) -> None:
+    def coast(self, measurement: Measurement, frame: Frame) -> None:
         """With no camera motion to compare with, nothing can be said to move or to stand."""
         self.odds = np.full(len(frame.points), odds.UNSEEN, np.float32)
         self.rows = np.full(len(frame.points), NONE)  # each cell's track
         self.frame, self.interval, self.judged = frame, 0.0, False
         self.past.clear()
 
-    def expected(self, frame: Frame, before: np.ndarray, world: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def predict(self, frame: Frame, before: np.ndarray, world: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Motions from this camera into the previous, the world's first, and which each cell should have."""
         previous, interval, tracks = self.frame, frame.time - self.frame.time, self.tracks
         if not len(tracks):
             return world[None], np.zeros(len(frame.points), int)
         centres = tracks["centre"] + tracks["velocity"] * (frame.time - tracks["seen"])[:, None]
-        motions = undo(steps(tracks, centres, interval) @ before) @ before @ world
+        motions = inverse(steps(tracks, centres, interval) @ before) @ before @ world
         shown, maps, claims = tracks["seen"] == previous.time, motions, np.empty(len(frame.points), int)
         if not shown.all():  # the others may come back into sight within their boxes
             whole = np.maximum(tracks["size"], np.outer(tracks["breadth"], [1, 0, 1]))
@@ -60,13 +66,14 @@ class ObjectTracker:
         return np.concatenate([world[None], motions]), claims
 
     def update(
-        self, flow: Flow, evidence: Evidence, belief: np.ndarray, step: np.ndarray, pose: np.ndarray
+        self, measurement: Measurement, segmentation: Segmentation, step: np.ndarray, pose: np.ndarray
     ) -> None:
         """`step` is the camera's motion, from this one into the previous."""
-        frame, previous, before = flow.frame, self.frame, pose @ undo(step)
+        flow, evidence, belief = segmentation.flow, segmentation.static.evidence, segmentation.static.belief
+        frame, previous, before = flow.frame, self.frame, pose @ inverse(step)
         self.frame, self.interval, self.judged = frame, frame.time - previous.time, True
         # The past is placed by the steps since, which a correction of the pose does not disturb.
-        shift = before @ undo(self.past[-1][1]) if self.past else None
+        shift = before @ inverse(self.past[-1][1]) if self.past else None
         self.past = deque([(old, shift @ then) for old, then in self.past] or [(previous, before)], MOST_PAST)
         while len(self.past) > 1 and frame.time - self.past[1][0].time > proof.LOOK_BACK:
             self.past.popleft()
@@ -94,7 +101,7 @@ class ObjectTracker:
             found = measure(tracks, bodies, flow, previous, before, pose)
             fit_boxes(tracks, bodies, pose, self.down, frame.time, self.interval)
             proof.examine(
-                tracks, bodies, surfaces, found, [self.past[-1], self.past[0]], pose, evidence.roughness
+                tracks, bodies, surfaces, found, [self.past[-1], self.past[0]], pose, evidence.noise_scale
             )
             tracks["seen"], tracks["box"] = frame.time, bodies.boxes
             self.tracks[bodies.rows] = tracks
@@ -107,8 +114,8 @@ class ObjectTracker:
         """For each cell, from 0 to 1: whether its mover's motion differs enough from the world's to tell."""
         if not len(self.tracks):
             return 1
-        motions = undo(steps(self.tracks, self.tracks["centre"], self.interval) @ before) @ pose
-        telling, told = np.empty(len(carried), np.float32), (evidence.residual, evidence.roughness)
+        motions = inverse(steps(self.tracks, self.tracks["centre"], self.interval) @ before) @ pose
+        telling, told = np.empty(len(carried), np.float32), (evidence.residual, evidence.noise_scale)
         kernels.tell_apart(flow.frame.view, flow.table, *told, carried, motions, telling)
         return telling
 
@@ -134,9 +141,12 @@ class ObjectTracker:
         self.rows = np.append(np.where(kept, np.cumsum(kept) - 1, NONE), NONE)[self.rows]
         self.tracks = tracks[kept]
 
-    def tracked(self) -> np.ndarray:
+    def tracked_cells(self) -> np.ndarray:
         """Whether each cell is in a track, proven or not."""
         return self.rows != NONE
+
+    def moving_cells(self) -> np.ndarray:
+        return self.ids() > 0
 
     def ids(self) -> np.ndarray:
         """Each cell's mover's id, or 0."""
@@ -147,5 +157,6 @@ class ObjectTracker:
         ids, sure = self.ids(), (self.rows == NONE) & self.judged
         return np.where(ids > 0, ids, np.where(sure, STATIC, UNKNOWN)).astype(np.uint16)
 
-    def report(self) -> list[MovingObject]:
-        return self.reports.movers(self.tracks, self.frame.time, self.interval)
+    def report(self) -> tuple[list[MovingObject], Mask]:
+        mask = Mask.encode(self.lens.labels_back(self.frame.paint(self.labels())))
+        return self.history.add(self.tracks, self.frame.time, self.interval), mask

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dynvo.motions import about_pivots
+from dynvo.geometry.se3 import about_pivots
 
 TRACK = np.dtype(
     [

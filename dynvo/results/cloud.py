@@ -5,8 +5,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from dynvo.geometry import backproject, project, transform
-from dynvo.lens import Lens
+from dynvo.geometry.pinhole import backproject, project
+from dynvo.geometry.se3 import transform
+from dynvo.imaging.lens import Lens
 from dynvo.result import STATIC, Result
 
 MOST_VIEWS = 256
@@ -69,14 +70,19 @@ class StaticMap:
         # What any view saw through is the ghost of a mover that stood still, or was not yet proven.
         points, solid = points[kept], np.ones(len(kept), bool)
         for view in self.views:
-            u, v, inverse = project(self.lens.camera, np.linalg.inv(poses[view.frame]), points)
+            u, v, inverse_depth = project(self.lens.camera, np.linalg.inv(poses[view.frame]), points)
             height, width = view.nearest.shape
             within = (
-                (u > 0) & (u < width - 1) & (v > 0) & (v < height - 1) & (inverse * REACH * view.depth > 1)
+                (u > 0)
+                & (u < width - 1)
+                & (v > 0)
+                & (v < height - 1)
+                & (inverse_depth * REACH * view.depth > 1)
             )
-            seen = np.flatnonzero(within & (inverse < 100))
+            seen = np.flatnonzero(within & (inverse_depth < 100))
             solid[seen] &= (
-                view.nearest[v[seen].round().astype(int), u[seen].round().astype(int)] * inverse[seen] < 1.1
+                view.nearest[v[seen].round().astype(int), u[seen].round().astype(int)] * inverse_depth[seen]
+                < 1.1
             )
         colours = np.concatenate([view.colours for view in self.views])[kept]
         return np.rec.fromarrays([*points[solid].T, *colours[solid].T], VERTEX)

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dynvo.datasets.trajectory import is_rigid, rigid, rows_from_poses
 from dynvo.errors import ConfigError
+from dynvo.geometry.se3 import is_rigid, rigid, to_rows
 from dynvo.result import MovingObject
 from dynvo.results import layout
 
@@ -40,7 +40,7 @@ class Formatter:
             before = self.orientations.get(mover.id)
             now = self.orientations[mover.id] = np.eye(3) if before is None else mover.motion[:3, :3] @ before
             poses += mover.motion, rigid(mover.axes, mover.centre), rigid(now, mover.centre)
-        numbers = rows_from_poses(np.array(poses), exact=True)
+        numbers = to_rows(np.array(poses))
         movers = list(zip(row.objects, numbers[1:].reshape(-1, 3, 7), strict=True))
         lines = {
             layout.TUM: tum_line(row.time, numbers[0]),
@@ -50,7 +50,7 @@ class Formatter:
             layout.LABELS: "".join(_kitti_label(row, mover) for mover in row.objects),
         }
         if (mount := self.camera_to_body) is not None:
-            lines[layout.BODY] = tum_line(row.time, rows_from_poses(mount @ row.pose @ np.linalg.inv(mount)))
+            lines[layout.BODY] = tum_line(row.time, to_rows(mount @ row.pose @ np.linalg.inv(mount)))
         return lines | {layout.track_name(mover.id): tum_line(row.time, own[2]) for mover, own in movers}
 
 

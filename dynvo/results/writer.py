@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from dynvo.datasets.trajectory import rows_from_poses
 from dynvo.datasets.truth import Truth
+from dynvo.geometry.se3 import to_rows
 from dynvo.result import MovingObject, Result
 from dynvo.results import files, layout
 from dynvo.results.rows import Formatter, Row, tum_line
@@ -42,7 +42,7 @@ class ResultWriter:
 
     def keep_truth(self, truth: Truth) -> None:
         """So that the folder can be scored without the data set."""
-        path = "".join(map(tum_line, truth.times, rows_from_poses(truth.poses)))
+        path = "".join(map(tum_line, truth.times, to_rows(truth.poses)))
         contents = {self.folder / layout.TRUE_CAMERA: path.encode()}
         if truth.objects is not None:
             table = truth.objects.to_csv(index=False, float_format="%.6f")

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dynvo import native
+from dynvo.runtime import native
 from dynvo.sceneflow import dispatch
 
 Activation = Literal["relu", "sigmoid", "tanh"] | None

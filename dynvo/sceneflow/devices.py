@@ -2,8 +2,8 @@
 
 import torch
 
-from dynvo import native
 from dynvo.errors import ConfigError
+from dynvo.runtime import native
 
 
 def choose_device(name: str) -> torch.device:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar, cast
 import torch
 from torch import Tensor
 
-from dynvo import native
+from dynvo.runtime import native
 from dynvo.sceneflow.cuda.driver import Module
 from dynvo.sceneflow.cuda.launches import Launches
 

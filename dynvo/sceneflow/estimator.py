@@ -9,24 +9,27 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from dynvo import native
 from dynvo.camera import Camera
 from dynvo.errors import ConfigError
-from dynvo.imaging import halve
-from dynvo.inputs import checked_depth, checked_image, require_same_size
+from dynvo.imaging.checks import checked_depth, checked_image, require_same_size
+from dynvo.imaging.filters import fill_holes, invert
+from dynvo.imaging.grid import CELL
+from dynvo.imaging.resampling import halve
+from dynvo.runtime import native
 from dynvo.sceneflow import dispatch, parity, se3
 from dynvo.sceneflow.convolution import Conv
 from dynvo.sceneflow.cuda.compiler import CudaError
 from dynvo.sceneflow.cuda.graphs import Graphs, Work
 from dynvo.sceneflow.devices import choose_device, choose_precision
-from dynvo.sceneflow.frames import Prepared, fill_holes, invert, prepare
+from dynvo.sceneflow.frames import Prepared, prepare
 from dynvo.sceneflow.network import Encoded, Step
-from dynvo.sceneflow.projection import CELL, backproject, pixel_grid, project
-from dynvo.sceneflow.tapes import Tapes
+from dynvo.sceneflow.projection import backproject, pixel_grid, project
+from dynvo.sceneflow.replay import ReplayGraphs
 from dynvo.sceneflow.upsampling import Upsampler, by_pixel, sources_in_half
 from dynvo.sceneflow.weights import load
 
 LITE_PIXELS = 160_000
+LITE_THREADS = 4  # its maps are too small to share among more
 
 
 class Motion(NamedTuple):
@@ -62,8 +65,24 @@ class SceneFlow:
                 module.pack(self.precision) if self.packed else module.to(self.precision)
         self.network = network.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         parity.require_sound(self.device)
-        self.graphs = Tapes() if self.packed and not self.architecture.laplacian else Graphs(self.device)
+        self.graphs = (
+            ReplayGraphs() if self.packed and not self.architecture.laplacian else Graphs(self.device)
+        )
         self._last_camera: tuple[Camera, Tensor] | None = None
+
+    @property
+    def warm_starts(self) -> bool:
+        """Whether `solve` can use a start. The authors' checkpoints were trained from the identity."""
+        return not self.architecture.official
+
+    @property
+    def needs_colour(self) -> bool:
+        return self.architecture.official
+
+    @property
+    def useful_threads(self) -> int:
+        offered = torch.get_num_threads()
+        return offered if self.architecture.official else min(offered, LITE_THREADS)
 
     @property
     def kernels(self) -> dict[str, str]:
@@ -75,8 +94,8 @@ class SceneFlow:
             names["laplacian"] = name if name == "cuda" else "torch twin"
         return names | {"convolutions": compiled if self.packed else "torch"}
 
-    def prepare(self, image: np.ndarray, inverse: np.ndarray) -> Prepared:
-        frame = prepare(image, inverse, self.architecture)
+    def prepare(self, image: np.ndarray, inverse_depth: np.ndarray) -> Prepared:
+        frame = prepare(image, inverse_depth, self.architecture)
         return frame._replace(scale=np.array(self.scene_scale, np.float32)) if self.scene_scale else frame
 
     @torch.inference_mode()
@@ -134,23 +153,25 @@ class SceneFlow:
         images = checked_image(image1, "the first image"), checked_image(image2, "the second image")
         require_same_size(images[1], images[0], "the second image")
         depths = [checked_depth(depth, images[0]) for depth in (depth1, depth2)]
-        inverses, (height, width) = [invert(depth) for depth in depths], depths[0].shape
-        field, intrinsics = self._field(list(images), inverses, camera)[None], self._intrinsics(camera)
+        inverse_depths, (height, width) = [invert(depth) for depth in depths], depths[0].shape
+        field, intrinsics = self._field(list(images), inverse_depths, camera)[None], self._intrinsics(camera)
         pixels = pixel_grid(height, width, self.device)
-        points = backproject(pixels, 1 / self._upload(fill_holes(inverses[0])).abs(), intrinsics)
+        points = backproject(pixels, 1 / self._upload(fill_holes(inverse_depths[0])).abs(), intrinsics)
         moved = se3.act(field, points)
         return Motion(field[0], project(moved, intrinsics)[0, ..., :2] - pixels, (moved - points)[0])
 
-    def _field(self, images: list[np.ndarray], inverses: list[np.ndarray], camera: Camera) -> Tensor:
+    def _field(self, images: list[np.ndarray], inverse_depths: list[np.ndarray], camera: Camera) -> Tensor:
         """H×W×7, in metres. Lite looks only so far round each cell, so large images are halved."""
-        height, width = inverses[0].shape
+        height, width = inverse_depths[0].shape
         if not self.architecture.official and height * width > LITE_PIXELS and min(height, width) > 8 * CELL:
             even = [cv2.copyMakeBorder(m, 0, height % 2, 0, width % 2, cv2.BORDER_REPLICATE) for m in images]
             half = self._field(
-                list(map(halve, even)), [m[::2, ::2] for m in inverses], camera.scaled(0.5, 0.5)
+                list(map(halve, even)), [m[::2, ::2] for m in inverse_depths], camera.scaled(0.5, 0.5)
             )
-            return half.flatten(0, 1)[self._upload(sources_in_half(inverses[0]))[0]]
-        first, second = (self.encode(self.prepare(*frame)) for frame in zip(images, inverses, strict=True))
+            return half.flatten(0, 1)[self._upload(sources_in_half(inverse_depths[0]))[0]]
+        first, second = (
+            self.encode(self.prepare(*frame)) for frame in zip(images, inverse_depths, strict=True)
+        )
         step = self.solve(first, second, camera)
         field = by_pixel(Upsampler(self.network, first, step).field(step.field))[:, :height, :width]
         return se3.scaled(field, 1 / first.scale)[0]

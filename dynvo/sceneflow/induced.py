@@ -1,6 +1,6 @@
 """What a field of motions does to the coarse grid. Nothing here has a gradient.
 
-`inverse` is the cells' B×H×W inverse depth, of either sign; `intrinsics` are the coarse grid's.
+`inverse_depth` is the cells' B×H×W inverse depth, of either sign; `intrinsics` are the coarse grid's.
 """
 
 from typing import NamedTuple
@@ -18,15 +18,15 @@ class Induced(NamedTuple):
     motion: Tensor  # B×H×W×8, as the update takes it: the flow in cells, and 10 times the twist
 
 
-def twin(field: Tensor, inverse: Tensor, intrinsics: Tensor) -> Induced:
-    cells = pixel_grid(inverse.shape[1], inverse.shape[2], inverse.device)
-    points = backproject(cells, 1 / inverse.abs(), intrinsics)
+def twin(field: Tensor, inverse_depth: Tensor, intrinsics: Tensor) -> Induced:
+    cells = pixel_grid(inverse_depth.shape[1], inverse_depth.shape[2], inverse_depth.device)
+    points = backproject(cells, 1 / inverse_depth.abs(), intrinsics)
     seen = project(se3.act(field, points), intrinsics)
     return Induced(points, seen, torch.cat([seen[..., :2] - cells, 10 * se3.log(field)], -1))
 
 
-def kernel(field: Tensor, inverse: Tensor, intrinsics: Tensor) -> Induced:
+def kernel(field: Tensor, inverse_depth: Tensor, intrinsics: Tensor) -> Induced:
     """As `twin`, in one call instead of some eighty."""
-    induced = Induced(*(field.new_empty(*inverse.shape, n) for n in (3, 3, 8)))
-    dispatch.run("induce", field, inverse, intrinsics, *induced)
+    induced = Induced(*(field.new_empty(*inverse_depth.shape, n) for n in (3, 3, 8)))
+    dispatch.run("induce", field, inverse_depth, intrinsics, *induced)
     return induced

@@ -1,12 +1,13 @@
-"""What lies between lite's layers. Maps are B×H×W×C. On a tape, each is its namesake in csrc/lite.h."""
+"""What lies between lite's layers, on B×H×W×C maps. Each has a kernel in csrc/network/lite.h."""
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dynvo.imaging.grid import CELL
 from dynvo.sceneflow import se3
 from dynvo.sceneflow.dispatch import fused
-from dynvo.sceneflow.projection import CELL, centres
+from dynvo.sceneflow.projection import centres
 
 DEPTH_GAIN = 20  # cells of flow that are about as sure as one unit of scaled inverse depth
 
@@ -22,18 +23,22 @@ def normalised(features: Tensor) -> Tensor:
     return 2 * functional.normalize(features, dim=-1)
 
 
-@fused(lambda inverse, *_: [centres(inverse).shape, (1, 4)])
-def coarse_grid(inverse: Tensor, scale: Tensor, intrinsics: Tensor, shift: int) -> tuple[Tensor, Tensor]:
+@fused(lambda inverse_depth, *_: [centres(inverse_depth).shape, (1, 4)])
+def coarse_grid(
+    inverse_depth: Tensor, scale: Tensor, intrinsics: Tensor, shift: int
+) -> tuple[Tensor, Tensor]:
     """The cells' scaled inverse depths, and the intrinsics of their grid, which starts at pixel `shift`."""
     coarse = torch.cat([intrinsics[:, :2], intrinsics[:, 2:] - shift], 1) / CELL
-    return centres(inverse) / scale[:, None, None], coarse
+    return centres(inverse_depth) / scale[:, None, None], coarse
 
 
-@fused(lambda trunk, nearness: [(*nearness.shape, trunk.shape[3] + 4)])
-def with_depth(trunk: Tensor, nearness: Tensor) -> Tensor:
-    level = nearness.abs().log().clamp(-5, 2) + 1
+@fused(lambda trunk, cell_inverse_depth: [(*cell_inverse_depth.shape, trunk.shape[3] + 4)])
+def with_depth(trunk: Tensor, cell_inverse_depth: Tensor) -> Tensor:
+    level = cell_inverse_depth.abs().log().clamp(-5, 2) + 1
     steps = [(5 * level.diff(dim=n, append=level.narrow(n, -1, 1))).tanh() for n in (1, 2)]
-    return torch.cat([trunk, torch.stack([level, *steps, (nearness < 0).float()], -1).to(trunk.dtype)], -1)
+    return torch.cat(
+        [trunk, torch.stack([level, *steps, (cell_inverse_depth < 0).float()], -1).to(trunk.dtype)], -1
+    )
 
 
 @fused(lambda field, scale: [field.shape])

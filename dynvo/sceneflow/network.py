@@ -7,11 +7,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from dynvo.imaging.grid import CENTRE
 from dynvo.sceneflow import correlation, dense_se3, induced, laplacian, lite, parity, patches, se3
 from dynvo.sceneflow.architecture import Architecture
 from dynvo.sceneflow.convolution import Chain, Conv
 from dynvo.sceneflow.encoders import FeatureEncoder, ResNetContext
-from dynvo.sceneflow.projection import CENTRE, centres, sample
+from dynvo.sceneflow.projection import centres, sample
 from dynvo.sceneflow.update import UpdateBlock
 
 
@@ -20,7 +21,7 @@ class Encoded(NamedTuple):
 
     image: Tensor
     grey: Tensor
-    inverse: Tensor
+    inverse_depth: Tensor
     scale: Tensor
     features: Tensor  # B×h×w×C
     trunk: Tensor  # B×h×w×C
@@ -47,18 +48,18 @@ class Raft3D(nn.Module):
         self.cnet = ResNetContext(outputs) if a.official else Chain(*shared)
         self.update_block = UpdateBlock(a)
 
-    def encode(self, image: Tensor, grey: Tensor, inverse: Tensor, scale: Tensor) -> Encoded:
+    def encode(self, image: Tensor, grey: Tensor, inverse_depth: Tensor, scale: Tensor) -> Encoded:
         features, trunk = (planes.permute(0, 2, 3, 1) for planes in self.fnet(image))
         features = features.float() / 4 if self.architecture.official else lite.normalised(features.float())
-        return Encoded(image, grey, inverse, scale, features, trunk)
+        return Encoded(image, grey, inverse_depth, scale, features, trunk)
 
-    def context(self, frame: Encoded, nearness: Tensor) -> tuple[Tensor, ...]:
+    def context(self, frame: Encoded, cell_inverse_depth: Tensor) -> tuple[Tensor, ...]:
         """The first hidden state, and what is added to each iteration's inputs."""
         a = self.architecture
         if a.official:
             hidden, context = self.cnet(frame.image).split([a.hidden, 3 * a.hidden], 1)
             return hidden.contiguous(memory_format=torch.channels_last).tanh(), context
-        inputs = lite.with_depth(frame.trunk, nearness).permute(0, 3, 1, 2)
+        inputs = lite.with_depth(frame.trunk, cell_inverse_depth).permute(0, 3, 1, 2)
         return self.cnet(inputs, then="tanh", activated=a.hidden).split([a.hidden, 3 * a.hidden], 1)
 
     def forward(
@@ -85,23 +86,25 @@ class Raft3D(nn.Module):
             layer.twin if twins else layer.kernel for layer in (induced, patches, laplacian, dense_se3)
         )
         # The official grid ignores where its depths were taken.
-        nearness, coarse = lite.coarse_grid(
-            first.inverse, first.scale, intrinsics, 0 if a.official else CENTRE
+        cell_inverse_depth, coarse = lite.coarse_grid(
+            first.inverse_depth, first.scale, intrinsics, 0 if a.official else CENTRE
         )
-        hidden, context = self.context(first, nearness)
-        field = se3.identity(*nearness.shape, device=device) if field is None else field
-        embedding = nearness.new_zeros(*nearness.shape, a.embedding) if a.laplacian else None
+        hidden, context = self.context(first, cell_inverse_depth)
+        field = se3.identity(*cell_inverse_depth.shape, device=device) if field is None else field
+        embedding = (
+            cell_inverse_depth.new_zeros(*cell_inverse_depth.shape, a.embedding) if a.laplacian else None
+        )
         if a.official:
-            nearness2 = centres(second.inverse).abs() / first.scale[:, None, None]
+            cell_inverse_depth2 = centres(second.inverse_depth).abs() / first.scale[:, None, None]
 
         for _ in range(iterations):
             field = field.detach()
-            points, seen, motion = induce(field, nearness, coarse)
+            points, seen, motion = induce(field, cell_inverse_depth, coarse)
             if a.official:
-                cues = 10 * (sample(nearness2, seen)[..., None] - seen[..., 2:])
+                cues = 10 * (sample(cell_inverse_depth2, seen)[..., None] - seen[..., 2:])
                 motion = torch.cat([motion, cues], -1).clamp_(-50, 50)
             else:
-                frames = first.grey, first.inverse, second.grey, second.inverse, intrinsics
+                frames = first.grey, first.inverse_depth, second.grey, second.inverse_depth, intrinsics
                 motion = lite.with_cues(
                     motion, compare(lite.in_metres(field, first.scale), *frames), first.scale
                 )

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 
+from dynvo.imaging.grid import CELL
 from dynvo.sceneflow import correlation, dense_se3, dispatch, induced, laplacian, patches, se3
 from dynvo.sceneflow.cuda.compiler import CudaError
 from dynvo.sceneflow.cuda.launches import EMBEDDING_WIDTHS
-from dynvo.sceneflow.projection import CELL, backproject, pixel_grid, project
+from dynvo.sceneflow.projection import backproject, pixel_grid, project
 
 CPU = torch.device("cpu")
 TOLERANCE = 1e-3  # of the twin's largest value, or largest gradient
@@ -74,18 +75,18 @@ def cases(height: int, width: int, radius: int, channels: tuple[int, ...]) -> It
     turns = torch.cat([0.1 * normal(*grid, 3), 0.05 * normal(*grid, 2), 2 * uniform(*grid, 1) ** 2], -1)
     turned = se3.exp(turns)
     turned[..., 3:] *= normal(*grid, 1).sign()
-    inverse = (0.3 + 0.5 * uniform(*grid)) * normal(*grid).sign()
-    yield Case("induced", joined(induced.kernel), joined(induced.twin), (turned, inverse, intrinsics))
+    inverse_depth = (0.3 + 0.5 * uniform(*grid)) * normal(*grid).sign()
+    yield Case("induced", joined(induced.kernel), joined(induced.twin), (turned, inverse_depth, intrinsics))
 
     pixels = 2, CELL * height, CELL * width
     greys = uniform(2, *pixels)
-    inverses = (0.4 + 0.05 * uniform(2, *pixels)) * (uniform(2, *pixels) - 0.1).sign()
+    inverse_depths = (0.4 + 0.05 * uniform(2, *pixels)) * (uniform(2, *pixels) - 0.1).sign()
     # A pixel's weight jumps where it lands on a whole coordinate. Those that nearly do are made not to count.
     lens, by_pixel = CELL * intrinsics, field.repeat_interleave(CELL, 1).repeat_interleave(CELL, 2)
-    surface = backproject(pixel_grid(*pixels[1:], CPU), 1 / inverses[0].abs(), lens)
+    surface = backproject(pixel_grid(*pixels[1:], CPU), 1 / inverse_depths[0].abs(), lens)
     lands = project(se3.act(by_pixel, surface), lens)[..., :2]
-    inverses[0, ((lands - lands.round()).abs() < 2e-3).any(-1)] = -100
-    frames = greys[0], inverses[0], greys[1], inverses[1], lens
+    inverse_depths[0, ((lands - lands.round()).abs() < 2e-3).any(-1)] = -100
+    frames = greys[0], inverse_depths[0], greys[1], inverse_depths[1], lens
     yield Case("patches", patches.kernel, patches.twin, (field, *frames))
 
     maps = learned(normal(*grid, 3), 30 * uniform(*grid, 2) ** 3)

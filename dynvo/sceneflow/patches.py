@@ -14,15 +14,21 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dynvo.imaging.grid import CELL
 from dynvo.sceneflow import dispatch, se3
-from dynvo.sceneflow.projection import CELL, backproject, centres, pixel_grid, project, sample
+from dynvo.sceneflow.projection import backproject, centres, pixel_grid, project, sample
 
 CUES = 10
 FLOOR = 1e-5  # the variance of a grey level's noise
 
 
 def twin(
-    field: Tensor, grey1: Tensor, inverse1: Tensor, grey2: Tensor, inverse2: Tensor, intrinsics: Tensor
+    field: Tensor,
+    grey1: Tensor,
+    inverse_depth1: Tensor,
+    grey2: Tensor,
+    inverse_depth2: Tensor,
+    intrinsics: Tensor,
 ) -> Tensor:
     def spread(cells: Tensor) -> Tensor:
         return cells.repeat_interleave(CELL, 1).repeat_interleave(CELL, 2)
@@ -33,7 +39,7 @@ def twin(
     def level(variance: Tensor) -> Tensor:
         return (variance / FLOOR).log1p() / 4
 
-    d = inverse1.abs()
+    d = inverse_depth1.abs()
     pixels = pixel_grid(d.shape[1], d.shape[2], d.device)
     to = project(se3.act(spread(field), backproject(pixels, 1 / d, intrinsics)), intrinsics)
     at = to[..., :2]
@@ -53,8 +59,8 @@ def twin(
     xx, yy = xx + damping, yy + damping
     du, dv = ((a * b - xy * c) / (xx * yy - xy * xy) for a, b, c in ((yy, xr, yr), (xx, yr, xr)))
 
-    error = sample(inverse2, at) - to[..., 2]
-    measured = (inverse1 > 0) & (sample((inverse2 <= 0).float(), at) == 0)
+    error = sample(inverse_depth2, at) - to[..., 2]
+    measured = (inverse_depth1 > 0) & (sample((inverse_depth2 <= 0).float(), at) == 0)
     alike = measured * weight / (1 + (10 * error / d).square())
     steps = [du.clamp(-3, 3), dv.clamp(-3, 3), total(alike * error) / (total(alike) + 1e-3)]
     texture = [level(xx), level(yy), xy / (xx * yy).sqrt()]

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-CELL = 8  # pixels along a side of the coarse grid's cells
-CENTRE = 3  # the row and column within a cell whose depth stands for it
+from dynvo.imaging.grid import CELL, CENTRE
+
 NEAREST = 1e-3
 
 
@@ -23,8 +23,8 @@ def backproject(pixels: Tensor, depth: Tensor, intrinsics: Tensor) -> Tensor:
 
 def project(points: Tensor, intrinsics: Tensor) -> Tensor:
     """(x, y, 1/Z) of points."""
-    k, inverse = intrinsics[:, None, None], points[..., 2:].clamp(min=NEAREST).reciprocal()
-    return torch.cat([points[..., :2] * inverse * k[..., :2] + k[..., 2:], inverse], -1)
+    k, inverse_depth = intrinsics[:, None, None], points[..., 2:].clamp(min=NEAREST).reciprocal()
+    return torch.cat([points[..., :2] * inverse_depth * k[..., :2] + k[..., 2:], inverse_depth], -1)
 
 
 def sample(image: Tensor, at: Tensor) -> Tensor:

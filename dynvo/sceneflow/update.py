@@ -3,11 +3,11 @@
 import torch
 from torch import Tensor, nn
 
+from dynvo.imaging.grid import CELL
 from dynvo.sceneflow.architecture import Architecture
 from dynvo.sceneflow.convolution import Chain, Conv
 from dynvo.sceneflow.correlation import WINDOW
 from dynvo.sceneflow.patches import CUES
-from dynvo.sceneflow.projection import CELL
 
 
 class ConvGRU(nn.Module):

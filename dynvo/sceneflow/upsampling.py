@@ -5,9 +5,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dynvo.imaging.grid import CELL
 from dynvo.sceneflow import se3
 from dynvo.sceneflow.network import Encoded, Raft3D, Step
-from dynvo.sceneflow.projection import CELL, centres
+from dynvo.sceneflow.projection import centres
 
 
 def by_cell(pixels: Tensor) -> Tensor:
@@ -20,15 +21,15 @@ def by_pixel(cells: Tensor) -> Tensor:
     return cells.unflatten(3, (CELL, CELL)).transpose(2, 3).flatten(3, 4).flatten(1, 2)
 
 
-def sources_in_half(inverse: np.ndarray) -> np.ndarray:
+def sources_in_half(inverse_depth: np.ndarray) -> np.ndarray:
     """For each pixel, its neighbour most alike in depth, as an index among every second row and column."""
-    half = inverse[::2, ::2]
+    half = inverse_depth[::2, ::2]
     (v0, v1), (u0, u1) = (
-        (np.arange(n) // 2, np.minimum((np.arange(n) + 1) // 2, (n - 1) // 2)) for n in inverse.shape
+        (np.arange(n) // 2, np.minimum((np.arange(n) + 1) // 2, (n - 1) // 2)) for n in inverse_depth.shape
     )
-    sources, least = np.zeros(inverse.shape, np.int32), np.full(inverse.shape, np.inf, np.float32)
+    sources, least = np.zeros(inverse_depth.shape, np.int32), np.full(inverse_depth.shape, np.inf, np.float32)
     for v, u in ((v0, u0), (v0, u1), (v1, u0), (v1, u1)):
-        apart = np.abs(half.take(v, 0).take(u, 1) - inverse)
+        apart = np.abs(half.take(v, 0).take(u, 1) - inverse_depth)
         np.copyto(sources, v[:, None] * half.shape[1] + u, where=apart < least)
         np.minimum(least, apart, out=least)
     return sources
@@ -43,9 +44,9 @@ class Upsampler:
         self.official, update = network.architecture.official, network.update_block
         logits = update.read(update.mask, step.hidden).unflatten(-1, (9, -1))[..., places].mT
         if not self.official:  # a pixel prefers the cells at its own depth
-            inverse = frame.inverse[..., None]
-            own = by_cell(inverse)[..., places, :]
-            apart = (own.abs() / self._neighbours(centres(inverse)).mT.abs()).log().abs()
+            inverse_depth = frame.inverse_depth[..., None]
+            own = by_cell(inverse_depth)[..., places, :]
+            apart = (own.abs() / self._neighbours(centres(inverse_depth)).mT.abs()).log().abs()
             logits = logits - (own > 0) * (10 * apart).clamp(max=4)
         self.weights = logits.softmax(-1)
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from dynvo.camera import Camera
-from dynvo.native import kernels
+from dynvo.runtime.native import kernels
 from dynvo.scenes.textures import SIDE
 
 Vector = Sequence[float] | np.ndarray

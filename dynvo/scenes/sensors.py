@@ -50,27 +50,38 @@ class Sensor:
 
     def inverse_depth(self, depth: np.ndarray) -> np.ndarray:
         """In 1/metres with 0 for holes, as stereo matching or a structured-light sensor measures it."""
-        inverse, shape = 1 / depth, depth.shape
+        inverse_depth, shape = 1 / depth, depth.shape
         if not self.roughness:
-            return inverse
+            return inverse_depth
         # Edges are ragged and out of place, and near things look fatter.
         y, x = np.indices(shape, np.float32)
         x, y = (
             m + float(o) + self.roughness * self._noise(shape, 4)
             for m, o in zip((x, y), self.offset, strict=True)
         )
-        inverse = cv2.remap(inverse, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
-        inverse = cv2.dilate(inverse, np.ones((3, 3) if self.stereo else (1, 1), np.uint8))
-        shadow = cv2.dilate(inverse, np.ones((1, 5), np.uint8), anchor=(0, 0)) > 1.15 * inverse + 0.005
+        inverse_depth = cv2.remap(inverse_depth, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
+        inverse_depth = cv2.dilate(inverse_depth, np.ones((3, 3) if self.stereo else (1, 1), np.uint8))
+        shadow = (
+            cv2.dilate(inverse_depth, np.ones((1, 5), np.uint8), anchor=(0, 0)) > 1.15 * inverse_depth + 0.005
+        )
         step = (
             0.0012 if self.stereo else 0.003
         )  # a quarter of a pixel of KITTI's disparity; a Kinect's quantum
-        inverse = inverse + step * self.roughness * (self._noise(shape, 6) + 0.5 * self._noise(shape))
+        inverse_depth = inverse_depth + step * self.roughness * (
+            self._noise(shape, 6) + 0.5 * self._noise(shape)
+        )
         patchy = self._noise(shape, 14)
         if self.stereo:
-            inverse = np.where(patchy < -2.2, inverse * np.exp(0.5 * self._noise(shape, 20)), inverse)
+            inverse_depth = np.where(
+                patchy < -2.2, inverse_depth * np.exp(0.5 * self._noise(shape, 20)), inverse_depth
+            )
         else:
-            inverse = np.round(inverse / step) * step
-        holes = shadow | (patchy > self.lost) | (inverse < (0.005 if self.stereo else 0.1)) | (inverse > 2.4)
+            inverse_depth = np.round(inverse_depth / step) * step
+        holes = (
+            shadow
+            | (patchy > self.lost)
+            | (inverse_depth < (0.005 if self.stereo else 0.1))
+            | (inverse_depth > 2.4)
+        )
         holes[:, : self.rng.choice([0, 0, 6, 20])] = True
-        return np.where(holes, np.float32(0), inverse)
+        return np.where(holes, np.float32(0), inverse_depth)

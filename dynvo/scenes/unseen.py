@@ -3,7 +3,7 @@
 import numpy as np
 
 from dynvo.datasets.pairs import Pair, points_of
-from dynvo.sceneflow.frames import invert
+from dynvo.imaging.filters import invert
 from dynvo.scenes.layouts import Layout, frame_interval
 from dynvo.scenes.sensors import Sensor
 from dynvo.scenes.textures import texture_bank
@@ -23,7 +23,8 @@ def unseen_pairs(kind: str, number: int, exact: bool = False) -> list[Pair]:
     frames = [(view.image, view.depth) for view in views]
     if not exact:
         frames = [
-            (image, invert(inverse)) for image, inverse in Sensor(rng, street).record(scene.camera, views)
+            (image, invert(inverse_depth))
+            for image, inverse_depth in Sensor(rng, street).record(scene.camera, views)
         ]
     pairs = []
     for n, view in enumerate(views[:2]):

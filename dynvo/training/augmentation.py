@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from dynvo.datasets.pairs import Pair
-from dynvo.imaging import remap
+from dynvo.imaging.resampling import remap
 from dynvo.training.settings import Augmentation
 
 

@@ -15,9 +15,9 @@ from dynvo.sceneflow.network import Raft3D
 from dynvo.training import checkpoint, curves
 from dynvo.training.batches import Batches
 from dynvo.training.checkpoint import Checkpoint
+from dynvo.training.process_group import ProcessGroup, join_group
 from dynvo.training.settings import Training
 from dynvo.training.start import first_network
-from dynvo.training.team import Team, join_team
 from dynvo.training.trainer import Trainer, learning_rate
 
 CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
@@ -44,12 +44,12 @@ def train(
     """
     began, out = time.monotonic(), Path(out)
     settings = read_yaml(config, Training, "training", **overrides)
-    with join_team(settings.device) as team:
-        batches = Batches(settings, team.rank, team.size)
-        step, trainer = _resume(out, settings, team)
+    with join_group(settings.device) as group:
+        batches = Batches(settings, group.rank, group.size)
+        step, trainer = _resume(out, settings, group)
         batches.settings = settings = trainer.settings
-        rows = curves.read_rows(out, step) if team.leads else []
-        if team.leads and step == settings.steps and rows:
+        rows = curves.read_rows(out, step) if group.leads else []
+        if group.leads and step == settings.steps and rows:
             on_save(rows[-1])
 
         totals, skipped = torch.zeros(()), 0
@@ -63,13 +63,13 @@ def train(
             totals = totals + torch.stack([values.nan_to_num(0, 0, 0), values.isfinite()])
             late = minutes is not None and time.monotonic() - began > 60 * minutes
             # All must leave at the same step, whichever of them was told to.
-            ends = team.total(torch.tensor(int(late or bool(stop and stop.is_set())), device=team.device))
+            ends = group.total(torch.tensor(int(late or bool(stop and stop.is_set())), device=group.device))
             if ends or step == settings.steps or step % settings.save_every == 0:
-                sums, counts = team.total(totals).tolist()
+                sums, counts = group.total(totals).tolist()
                 means = {name: round(s / n, 4) for name, s, n in zip(figures, sums, counts, strict=True) if n}
                 rows.append({"step": step, "rate": learning_rate(settings, step - 1)} | means)
                 totals = torch.zeros(())
-                if team.leads:
+                if group.leads:
                     _save(out, trainer, rows)
                     on_save(rows[-1] | {"seconds": round(time.monotonic() - began)})
             if ends:
@@ -77,14 +77,14 @@ def train(
     return out / WEIGHTS
 
 
-def _resume(out: Path, settings: Training, team: Team) -> tuple[int, Trainer]:
+def _resume(out: Path, settings: Training, group: ProcessGroup) -> tuple[int, Trainer]:
     """The number of finished steps, and a trainer in the state after them."""
-    state = team.leaders(_leaders_state(out, settings) if team.leads else None)
+    state = group.leaders(_leaders_state(out, settings) if group.leads else None)
     assert state is not None
     network = Raft3D(state.architecture)
     weights.require_fit(state.network, network.state_dict(), f"{out / CHECKPOINT}: cannot be resumed")
     network.load_state_dict(state.network)
-    trainer = Trainer(network, settings.model_copy(update={"architecture": state.architecture}), team)
+    trainer = Trainer(network, settings.model_copy(update={"architecture": state.architecture}), group)
     trainer.restore(state.moments)
     return state.step, trainer
 

@@ -4,9 +4,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from dynvo.imaging.grid import CELL
 from dynvo.sceneflow import se3
 from dynvo.sceneflow.network import Encoded, Raft3D, Step
-from dynvo.sceneflow.projection import CELL, backproject, centres, pixel_grid, project, sample
+from dynvo.sceneflow.projection import backproject, centres, pixel_grid, project, sample
 from dynvo.sceneflow.upsampling import Upsampler, by_cell
 from dynvo.training.samples import Sample
 from dynvo.training.settings import Loss

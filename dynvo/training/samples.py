@@ -8,10 +8,11 @@ from scipy.spatial.transform import RigidTransform
 from torch import Tensor
 
 from dynvo.datasets.pairs import Pair, flow_3d
-from dynvo.motions import to_poses
+from dynvo.geometry.se3 import to_field
+from dynvo.imaging.filters import invert
+from dynvo.imaging.grid import CELL, CENTRE
 from dynvo.sceneflow import se3
-from dynvo.sceneflow.frames import Prepared, invert, prepare
-from dynvo.sceneflow.projection import CELL, CENTRE
+from dynvo.sceneflow.frames import Prepared, prepare
 from dynvo.scenes.layouts import Layout, frame_interval
 from dynvo.scenes.sensors import Sensor
 from dynvo.scenes.textures import texture_bank
@@ -50,7 +51,7 @@ def _prepared(
     frames: list[tuple[np.ndarray, np.ndarray]], settings: Training, rng: np.random.Generator
 ) -> tuple[Prepared, Prepared]:
     """From two images with their inverse depths. The first one's scale is drawn round the usual one."""
-    first, second = (prepare(image, inverse, settings.architecture) for image, inverse in frames)
+    first, second = (prepare(image, inverse_depth, settings.architecture) for image, inverse_depth in frames)
     scale = (settings.scene_scale or first.scale) * np.exp(rng.normal(0, settings.scale_spread))
     return first._replace(scale=np.array(scale, np.float32)), second
 
@@ -79,9 +80,9 @@ def generated_sample(settings: Training, rng: np.random.Generator) -> Sample:
         second,
         torch.tensor(scene.camera.intrinsics, dtype=torch.float32),
         torch.from_numpy(views[0].depth * scale),
-        torch.from_numpy(to_poses(motions, scale).take(views[0].parts, 0)),
+        torch.from_numpy(to_field(motions, scale).take(views[0].parts, 0)),
         torch.tensor(weight / weight.mean(), dtype=torch.float32),
-        torch.from_numpy(to_poses(guess, scale)[shown]),
+        torch.from_numpy(to_field(guess, scale)[shown]),
     )
 
 
@@ -93,13 +94,13 @@ def stored_sample(pair: Pair, settings: Training, rng: np.random.Generator) -> S
     """
     pair = augment(pair, _whole_cells(settings.size), settings.augmentation, rng)
     first, second = _prepared(list(zip(pair.images, map(invert, pair.depths), strict=True)), settings, rng)
-    inverse = np.abs(first.inverse)
+    inverse_depth = np.abs(first.inverse_depth)
     change = invert(pair.true_depth + pair.flow3d[..., 2]) - invert(pair.true_depth)
-    shift = flow_3d(pair.camera, 1 / inverse, pair.flow2d, invert(inverse + change))
+    shift = flow_3d(pair.camera, 1 / inverse_depth, pair.flow2d, invert(inverse_depth + change))
     known, scale = np.isfinite(shift).all(-1), float(first.scale)
     field = se3.identity(*known.shape)
     field[..., :3] = torch.from_numpy(np.where(known[..., None], shift * scale, 0))
     cells = known[::CELL, ::CELL].shape
     intrinsics = torch.tensor(pair.camera.intrinsics, dtype=torch.float32)
-    depth = torch.from_numpy(known * np.float32(scale) / inverse)
+    depth = torch.from_numpy(known * np.float32(scale) / inverse_depth)
     return Sample(first, second, intrinsics, depth, field, torch.ones(cells), se3.identity(*cells))

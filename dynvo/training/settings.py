@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
 from dynvo.config import Settings
-from dynvo.inputs import LONGEST_SIDE
+from dynvo.imaging.checks import LONGEST_SIDE
 from dynvo.sceneflow.architecture import Architecture
 
 Side = Annotated[int, Field(ge=32, le=LONGEST_SIDE)]

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from dynvo.sceneflow.devices import has_bfloat16
 from dynvo.sceneflow.network import Encoded, Raft3D
 from dynvo.training.losses import sequence_loss
+from dynvo.training.process_group import ProcessGroup
 from dynvo.training.samples import Sample
 from dynvo.training.settings import Training
-from dynvo.training.team import Team
 
 AUTHORS_PIXELS = 4 * 256 * 960  # in the smaller of their two batches
 
@@ -52,10 +52,10 @@ def learning_rate(settings: Training, step: int) -> float:
 
 
 class Trainer:
-    def __init__(self, network: Raft3D, settings: Training, team: Team) -> None:
-        self.network, self.settings, self.team = network, settings, team
-        network.train().to(team.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.objective = team.share(Objective(network, settings))
+    def __init__(self, network: Raft3D, settings: Training, group: ProcessGroup) -> None:
+        self.network, self.settings, self.group = network, settings, group
+        network.train().to(group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.objective = group.share(Objective(network, settings))
         kind, memory = (
             (torch.optim.AdamW, 0.99) if settings.optimiser == "adamw" else (torch.optim.Adam, 0.999)
         )
@@ -64,7 +64,7 @@ class Trainer:
         )
         # The official heads drop gradient entries over a fixed size, and a mean over fewer pixels has larger
         # ones. Sent back at the size that it has in the authors' batches, a small batch keeps its gradient.
-        share = min(1, settings.batch * math.prod(settings.size) / AUTHORS_PIXELS) / team.size
+        share = min(1, settings.batch * math.prod(settings.size) / AUTHORS_PIXELS) / group.size
         self.shrink = share if network.architecture.official else 1
 
     def restore(self, moments: dict[int, dict[str, Tensor]]) -> None:

@@ -1,7 +1,7 @@
 // What the threads of a block do together. Sums are taken in a fixed order, so results repeat.
 #pragma once
 
-#include "../maths.h"
+#include "../common/maths.h"
 
 #define DYNVO_KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
 #define DYNVO_DEVICE __device__ __forceinline__

@@ -13,9 +13,7 @@ struct Inputs {
   const float *field, *points, *target, *confidence, *embedding, *intrinsics;
   int height, width, channels, radius, exact;
 
-  DYNVO_DEVICE size_t index(int row, int column) const {
-    return (size_t(blockIdx.z) * height + row) * width + column;
-  }
+  DYNVO_DEVICE size_t index(int row, int column) const { return (size_t(blockIdx.z) * height + row) * width + column; }
 
   DYNVO_DEVICE Neighbour<float> neighbour(size_t i) const {
     Neighbour<float> j;
@@ -39,7 +37,7 @@ template <int Width> struct Own {
   DYNVO_DEVICE explicit Own(const Inputs& in) {
     row = blockIdx.y * kTileHeight + lane() / kTileWidth, column = blockIdx.x * kTileWidth + lane() % kTileWidth;
     writes = slice() == 0 && row < in.height && column < in.width;
-    row = lesser(row, in.height - 1), column = lesser(column, in.width - 1);
+    row = min(row, in.height - 1), column = min(column, in.width - 1);
     index = in.index(row, column);
     DYNVO_UNROLL
     for (int c = 0; c < Width; ++c) embedding[c] = in.code(index, c);
@@ -60,9 +58,9 @@ DYNVO_DEVICE void for_each_neighbour(const Inputs& in, const Own<Width>& own, Re
   __shared__ Staged<Width, decltype(read_extra(0))> staged[Chunk];
   constexpr int kLoaders = kThreads / Chunk;  // threads for each staged cell
   const int tile_top = blockIdx.y * kTileHeight, tile_left = blockIdx.x * kTileWidth;
-  const int top = greater(0, tile_top - in.radius), left = greater(0, tile_left - in.radius);
-  const int columns = lesser(in.width, tile_left + kTileWidth + in.radius) - left;
-  const int count = columns * (lesser(in.height, tile_top + kTileHeight + in.radius) - top);
+  const int top = max(0, tile_top - in.radius), left = max(0, tile_left - in.radius);
+  const int columns = min(in.width, tile_left + kTileWidth + in.radius) - left;
+  const int count = columns * (min(in.height, tile_top + kTileHeight + in.radius) - top);
   const int slot = threadIdx.x / kLoaders, part = threadIdx.x % kLoaders;
   for (int first = 0; first < count; first += Chunk) {
     if (first + slot < count) {
@@ -73,7 +71,7 @@ DYNVO_DEVICE void for_each_neighbour(const Inputs& in, const Own<Width>& own, Re
       if (part == 0) j.cell = in.neighbour(index), j.row = row, j.column = column, j.extra = read_extra(index);
     }
     __syncthreads();
-    for (int n = slice(); n < lesser(Chunk, count - first); n += kSlices) {
+    for (int n = slice(); n < min(Chunk, count - first); n += kSlices) {
       const auto& j = staged[n];
       float distance = 0;
       DYNVO_UNROLL
@@ -81,7 +79,7 @@ DYNVO_DEVICE void for_each_neighbour(const Inputs& in, const Own<Width>& own, Re
         const float difference = own.embedding[c] - j.embedding[c];
         distance += difference * difference;
       }
-      const int apart = greater(magnitude(own.row - j.row), magnitude(own.column - j.column));
+      const int apart = max(magnitude(own.row - j.row), magnitude(own.column - j.column));
       visit(j, apart <= in.radius ? affinity(distance) : 0.f);
     }
     __syncthreads();
@@ -153,21 +151,20 @@ DYNVO_KERNEL(kThreads) dense_se3_adjoint(const float* hessian, const float* by_s
   copy<6>(u, adjoint + 6 * i);
 }
 
-#define DYNVO_PARAMETERS                                                                                 \
-  const float *field, const float *points, const float *target, const float *confidence,                 \
-      const float *embedding, const float *intrinsics, int height, int width, int channels, int radius,  \
-      int exact
-#define DYNVO_INPUTS Inputs{field, points, target, confidence, embedding, intrinsics, height, width, channels, radius, exact}
+#define DYNVO_PARAMETERS                                                                                         \
+  const float *field, const float *points, const float *target, const float *confidence, const float *embedding, \
+      const float *intrinsics, int height, int width, int channels, int radius, int exact
+#define DYNVO_INPUTS \
+  Inputs { field, points, target, confidence, embedding, intrinsics, height, width, channels, radius, exact }
 
-#define DYNVO_DENSE_SE3(Width)                                                                           \
-  DYNVO_KERNEL(kThreads) dense_se3_forward_##Width(DYNVO_PARAMETERS, float* step, float* hessian,        \
-                                                   float* moved) {                                       \
-    forward<Width>(DYNVO_INPUTS, step, hessian, moved);                                                  \
-  }                                                                                                      \
-  DYNVO_KERNEL(kThreads) dense_se3_backward_##Width(DYNVO_PARAMETERS, const float* step,                 \
-                                                    const float* adjoint, float* by_target,              \
-                                                    float* by_confidence, float* by_embedding) {         \
-    backward<Width>(DYNVO_INPUTS, step, adjoint, by_target, by_confidence, by_embedding);                \
+#define DYNVO_DENSE_SE3(Width)                                                                                    \
+  DYNVO_KERNEL(kThreads) dense_se3_forward_##Width(DYNVO_PARAMETERS, float* step, float* hessian, float* moved) { \
+    forward<Width>(DYNVO_INPUTS, step, hessian, moved);                                                           \
+  }                                                                                                               \
+  DYNVO_KERNEL(kThreads)                                                                                          \
+  dense_se3_backward_##Width(DYNVO_PARAMETERS, const float* step, const float* adjoint, float* by_target,         \
+                             float* by_confidence, float* by_embedding) {                                         \
+    backward<Width>(DYNVO_INPUTS, step, adjoint, by_target, by_confidence, by_embedding);                         \
   }
 
 DYNVO_DENSE_SE3(8)

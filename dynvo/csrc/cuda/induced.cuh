@@ -5,10 +5,11 @@
 
 namespace dynvo {
 
-DYNVO_KERNEL(kThreads) induce(const float* field, const float* inverse, const float* intrinsics, int cells,
-                              int height, int width, float* points, float* seen, float* motion) {
+DYNVO_KERNEL(kThreads)
+induce(const float* field, const float* inverse_depth, const float* intrinsics, int cells, int height, int width,
+       float* points, float* seen, float* motion) {
   const int i = blockIdx.x * kThreads + threadIdx.x;
-  if (i < cells) induce_cell(field, inverse, intrinsics, i, height, width, points, seen, motion);
+  if (i < cells) induce_cell(field, inverse_depth, intrinsics, i, height, width, points, seen, motion);
 }
 
 }  // namespace dynvo

@@ -50,8 +50,8 @@ struct Edges {
 
 // values, smooth: batch × channels × cells; scratch: four times that.
 // weights: batch × (across, down) × cells, where `across` is zero in the last column.
-DYNVO_KERNEL(kMostThreads) laplacian_solve(const float* values, const float* weights, int cells, int width,
-                                           float* scratch, float* smooth) {
+DYNVO_KERNEL(kMostThreads)
+laplacian_solve(const float* values, const float* weights, int cells, int width, float* scratch, float* smooth) {
   const size_t plane = (size_t(blockIdx.y) * gridDim.x + blockIdx.x) * cells;
   const float *given = values + plane, *across = weights + size_t(blockIdx.y) * 2 * cells;
   const Edges edges{across, across + cells, cells, width};

@@ -17,14 +17,14 @@ struct Under {
   DYNVO_DEVICE explicit Under(int total) {
     slot = threadIdx.x / kUnder, place = threadIdx.x % kUnder, x = place % kMargin, y = place / kMargin;
     const int cell = blockIdx.x * kWindows + slot;
-    real = cell < total, i = lesser(cell, total - 1);
+    real = cell < total, i = min(cell, total - 1);
   }
 };
 
 // features: `total` cells × channels, with `cells` in each image. This is level `number` of `count`.
-DYNVO_KERNEL(kThreads) lookup_forward(const float* features, const float* level, const float* at, int total,
-                                      int cells, int rows, int channels, int columns, int number, int count,
-                                      float* samples) {
+DYNVO_KERNEL(kThreads)
+lookup_forward(const float* features, const float* level, const float* at, int total, int cells, int rows, int channels,
+               int columns, int number, int count, float* samples) {
   __shared__ float dots[kWindows][kMargin][kMargin];
   const Under t(total);
   const Window w(rows, channels, columns, number, t.i / cells, at + 3 * t.i);
@@ -41,16 +41,15 @@ DYNVO_KERNEL(kThreads) lookup_forward(const float* features, const float* level,
 }
 
 // Adds to by_features and by_level. Windows overlap, so the latter takes atomic sums, in no fixed order.
-DYNVO_KERNEL(kThreads) lookup_backward(const float* features, const float* level, const float* at, int total,
-                                       int cells, int rows, int channels, int columns, int number, int count,
-                                       const float* by_samples, float* by_features, float* by_level) {
+DYNVO_KERNEL(kThreads)
+lookup_backward(const float* features, const float* level, const float* at, int total, int cells, int rows,
+                int channels, int columns, int number, int count, const float* by_samples, float* by_features,
+                float* by_level) {
   __shared__ float by_dots[kWindows][kUnder];
   const Under t(total);
   const Window w(rows, channels, columns, number, t.i / cells, at + 3 * t.i);
   const float* given = by_samples + (t.i * count + number) * kWindow;
-  const auto read = [&](int x, int y) {
-    return lesser(x, y) >= 0 && greater(x, y) < kSide ? given[kSide * x + y] : 0.f;
-  };
+  const auto read = [&](int x, int y) { return min(x, y) >= 0 && max(x, y) < kSide ? given[kSide * x + y] : 0.f; };
   const float by_dot =
       bilinear(read(t.x, t.y), read(t.x - 1, t.y), read(t.x, t.y - 1), read(t.x - 1, t.y - 1), w.x, w.y);
   by_dots[t.slot][t.place] = by_dot;

@@ -16,25 +16,25 @@ struct Sampler : Place<float, int> {
 };
 
 // The field has `cells` in all, in grids of rows × columns.
-DYNVO_KERNEL(kThreads) compare_patches(const float* field, const float* grey1, const float* inverse1,
-                                       const float* grey2, const float* inverse2, const float* intrinsics,
-                                       int cells, int rows, int columns, float* cues) {
-  const int wanted = blockIdx.x * kWarp + lane(), cell = lesser(wanted, cells - 1);
+DYNVO_KERNEL(kThreads)
+compare_patches(const float* field, const float* grey1, const float* inverse_depth1, const float* grey2,
+                const float* inverse_depth2, const float* intrinsics, int cells, int rows, int columns, float* cues) {
+  const int wanted = blockIdx.x * kWarp + lane(), cell = min(wanted, cells - 1);
   const int height = rows * kCell, width = columns * kCell;
   const int batch = cell / (rows * columns), top = cell / columns % rows * kCell, left = cell % columns * kCell;
   const size_t image = size_t(batch) * height * width;
-  const float* inverse = inverse1 + image + top * width + left;
+  const float* inverse_depth = inverse_depth1 + image + top * width + left;
   const int y = top + slice(), above = y > 0 ? -width : 0, below = y + 1 < height ? width : 0;
   const float* grey = grey1 + image + y * width + left;
-  const Image other{grey2 + image, inverse2 + image, height, width};
+  const Image other{grey2 + image, inverse_depth2 + image, height, width};
   const Intrinsics k = intrinsics_of(intrinsics, batch);
-  const float centre = magnitude(inverse[kCentre * width + kCentre]);
+  const float centre = magnitude(inverse_depth[kCentre * width + kCentre]);
   const auto motion = Motion<float>::from_pose(field + 7 * cell);
   float sums[kSums] = {};
   for (int x = 0; x < kCell; ++x) {
     const Pixel<float> pixel{float(left + x),
                              float(y),
-                             inverse[slice() * width + x],
+                             inverse_depth[slice() * width + x],
                              grey[x],
                              0.5f * (grey[x + (left + x + 1 < width)] - grey[x - (left + x > 0)]),
                              0.5f * (grey[x + below] - grey[x + above])};

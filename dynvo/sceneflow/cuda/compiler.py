@@ -90,7 +90,7 @@ class Compiler:
     def kernels(self, capability: int) -> bytes:
         """What the driver loads. Compiling takes seconds, so it is kept in the user's cache folder."""
         target = self.target(capability)
-        sources = [SOURCES / "maths.h", *sorted(PROGRAM.parent.glob("*.cu*"))]
+        sources = [SOURCES / "common" / "maths.h", *sorted(PROGRAM.parent.glob("*.cu*"))]
         digest = hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:16]
         folder = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "dynvo"
         path = folder / f"kernels-{digest}-nvrtc{self.version}-{target}"

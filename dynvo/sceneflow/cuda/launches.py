@@ -75,11 +75,13 @@ class Launches:
         rests = [[by_samples, by_features, by_level] for by_level in by_levels]
         self._lookup("lookup_backward", features, levels, at, rests)
 
-    def induce(self, field: Tensor, inverse: Tensor, intrinsics: Tensor, *outputs: Tensor) -> None:
-        (batch, height, width), cells = inverse.shape, inverse.numel()
+    def induce(self, field: Tensor, inverse_depth: Tensor, intrinsics: Tensor, *outputs: Tensor) -> None:
+        (batch, height, width), cells = inverse_depth.shape, inverse_depth.numel()
         _require((field, (batch, height, width, 7)), (intrinsics, (batch, 4)))
         blocks = (_blocks(cells, THREADS),)
-        self.launch("induce", blocks, THREADS, field, inverse, intrinsics, cells, height, width, *outputs)
+        self.launch(
+            "induce", blocks, THREADS, field, inverse_depth, intrinsics, cells, height, width, *outputs
+        )
 
     def compare_patches(self, *arguments: Tensor) -> None:
         field, *images, intrinsics, cues = arguments

@@ -1,0 +1,235 @@
+// SIMD vectors as wide as this module's instruction set, and the arrays that kernels take.
+#pragma once
+
+#include <nanobind/ndarray.h>
+
+#if defined(__AVX2__)
+#include <immintrin.h>
+#endif
+
+#include <algorithm>
+#include <cmath>
+#include <cstdint>
+#include <cstring>
+#include <numeric>
+#include <stdexcept>
+#include <utility>
+#include <vector>
+
+namespace dynvo {
+
+#if defined(__AVX512F__)
+constexpr int kLanes = 16;
+#elif defined(__AVX2__)
+constexpr int kLanes = 8;
+#else
+constexpr int kLanes = 4;
+#endif
+
+template <class T, int kCount> struct VectorOf {
+  typedef T type __attribute__((vector_size(sizeof(T) * kCount)));
+};
+template <class T, int kCount> using Pack = typename VectorOf<T, kCount>::type;
+template <int kCount> using Floats = Pack<float, kCount>;
+using Lanes = Floats<kLanes>;
+using Indices = Pack<int32_t, kLanes>;
+
+inline Lanes to_lanes(Indices i) { return __builtin_convertvector(i, Lanes); }
+inline Indices truncate(Lanes x) { return __builtin_convertvector(x, Indices); }
+
+inline Indices lane_numbers() {
+  Indices numbers;
+  for (int l = 0; l < kLanes; ++l) numbers[l] = l;
+  return numbers;
+}
+
+template <class V = Lanes> inline V load(const void* from) {
+  V v;
+  std::memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class V> inline void store(void* to, V v) { std::memcpy(to, &v, sizeof v); }
+
+inline int whole_lanes(int count) { return (count + kLanes - 1) / kLanes * kLanes; }
+
+// `count` lanes of an array, from `first` on. The other lanes load as 0.
+template <bool kWhole> struct Span {
+  int first, count;
+
+  // Their places in the array; the other lanes repeat the last.
+  Indices numbers() const {
+    return first + (kWhole ? lane_numbers() : lane_numbers() < count ? lane_numbers() : count - 1);
+  }
+
+  // Floats come as Lanes, and integers as Indices.
+  template <class T> auto load(const T* array) const {
+    using V = std::conditional_t<std::is_same_v<T, float>, Lanes, Indices>;
+    if constexpr (kWhole && sizeof(T) == 4) return dynvo::load<V>(array + first);
+    if constexpr (sizeof(T) == 4) {
+#if defined(__AVX512F__)
+      return (V)_mm512_maskz_loadu_ps((1u << count) - 1, array + first);
+#elif defined(__AVX2__)
+      return (V)_mm256_maskload_ps(reinterpret_cast<const float*>(array + first), __m256i(lane_numbers() < count));
+#endif
+    }
+    V v{};
+    for (int l = 0; l < (kWhole ? kLanes : count); ++l) v[l] = array[first + l];
+    return v;
+  }
+
+  template <class T, class V> void store(T* array, V v) const {
+    if constexpr (kWhole) {
+      using Item = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
+      return dynvo::store(array + first, __builtin_convertvector(v, Pack<Item, kLanes>));
+    } else if constexpr (sizeof(T) == 4) {
+#if defined(__AVX512F__)
+      return _mm512_mask_storeu_ps(array + first, (1u << count) - 1, (Lanes)v);
+#elif defined(__AVX2__)
+      return _mm256_maskstore_ps(reinterpret_cast<float*>(array + first), __m256i(lane_numbers() < count), (Lanes)v);
+#endif
+    }
+    for (int l = 0; l < count; ++l) array[first + l] = v[l];
+  }
+};
+
+template <class Visit> inline __attribute__((always_inline, flatten)) void at_span(int first, int size, Visit visit) {
+  if (first + kLanes <= size) visit(Span<true>{first, kLanes});
+  else visit(Span<false>{first, size - first});
+}
+
+template <class Visit> inline __attribute__((always_inline, flatten)) void for_each_span(int size, Visit visit) {
+  for (int first = 0; first < size; first += kLanes) at_span(first, size, visit);
+}
+
+template <class Visit> inline void parallel_spans(int size, int threads, Visit visit) {
+#pragma omp parallel for num_threads(threads) firstprivate(visit)
+  for (int first = 0; first < size; first += kLanes) at_span(first, size, visit);
+}
+
+template <int kValue> using Constant = std::integral_constant<int, kValue>;
+
+// This thread's own memory, aligned to the lanes. It is the caller's until the next call with that type and slot.
+template <class T, int kSlot = 0> T* scratch(size_t count) {
+  struct alignas(64) Line {
+    char bytes[64];
+  };
+  thread_local std::vector<Line> lines;
+  lines.resize(std::max(lines.size(), count * sizeof(T) / sizeof(Line) + 1));
+  return reinterpret_cast<T*>(lines.data());
+}
+
+// Indices in memory, where loads are cheaper than taking the lanes apart. None is negative.
+struct Places {
+  uint32_t at[kLanes];
+
+  Places(Indices index) {
+    store(at, index);
+    asm("" : "+m"(at));
+  }
+};
+
+template <class V, class Source, int... kLane>
+inline auto shuffled(V a, V b, Source source, std::integer_sequence<int, kLane...>) {
+  return __builtin_shufflevector(a, b, source(kLane)...);
+}
+
+// Lane l comes from lane source(l) of a and b, counted on from one to the other. `source` captures no variable.
+template <int kCount = kLanes, class V, class Source> inline auto shuffled(V a, V b, Source source) {
+  return shuffled(a, b, source, std::make_integer_sequence<int, kCount>{});
+}
+
+template <class V> inline auto side_by_side(V a, V b) {
+  return shuffled<2 * sizeof a / sizeof a[0]>(a, b, [](int l) { return l; });
+}
+
+// Lanes from four values at a time.
+template <int kCount = kLanes / 4, class Quad>
+inline __attribute__((always_inline, flatten)) auto joined(Quad quad, int first = 0) {
+  if constexpr (kCount == 1) return quad(first);
+  else return side_by_side(joined<kCount / 2>(quad, first), joined<kCount / 2>(quad, first + kCount / 2));
+}
+
+// By single loads: a CPU's own gather is no faster, and often slower.
+template <class T> inline __attribute__((always_inline)) auto gather(const T* from, const Places& places) {
+  return joined([&](int quad) {
+    const uint32_t* at = places.at + 4 * quad;
+    return Pack<T, 4>{from[at[0]], from[at[1]], from[at[2]], from[at[3]]};
+  });
+}
+
+inline Lanes evens(Lanes a, Lanes b) {
+  return shuffled(a, b, [](int l) { return 2 * l; });
+}
+inline Lanes odds(Lanes a, Lanes b) {
+  return shuffled(a, b, [](int l) { return 2 * l + 1; });
+}
+
+// Lane l gets the sum of the l-th of kLanes vectors.
+template <int kCount = kLanes> inline Lanes sum_each(const Lanes* all) {
+  if constexpr (kCount == 1) return *all;
+  else {
+    const Lanes a = sum_each<kCount / 2>(all), b = sum_each<kCount / 2>(all + kCount / 2);
+    return evens(a, b) + odds(a, b);
+  }
+}
+
+#if defined(__AVX512F__)
+inline Lanes permuted(Lanes v, Indices from) { return _mm512_maskz_permutexvar_ps(0xffff, __m512i(from), v); }
+inline bool any_negative(Indices i) { return _mm512_movepi32_mask(__m512i(i)); }
+#elif defined(__AVX2__)
+inline Lanes permuted(Lanes v, Indices from) { return _mm256_permutevar8x32_ps(v, __m256i(from)); }
+inline bool any_negative(Indices i) { return _mm256_movemask_ps(__m256(i)); }
+#endif
+
+template <class V> inline float sum(V v) {
+  if constexpr (sizeof v == 64)
+    return sum(__builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7) +
+               __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15));
+  else if constexpr (sizeof v == 32)
+    return sum(__builtin_shufflevector(v, v, 0, 1, 2, 3) + __builtin_shufflevector(v, v, 4, 5, 6, 7));
+  else return (v[0] + v[2]) + (v[1] + v[3]);
+}
+
+inline Lanes sqrt(Lanes x) {
+  for (int l = 0; l < kLanes; ++l) x[l] = __builtin_sqrtf(x[l]);
+  return x;
+}
+
+// eˣ for |x| < 80, to float precision: 2ⁿ times a series in the remainder.
+inline Lanes exponential(Lanes x) {
+  const Indices n = truncate(x * 1.44269504f + 128.5f) - 128;
+  const Lanes r = x - to_lanes(n) * 0.693147181f;
+  const Lanes series = 1 + r * (1 + r * (0.5f + r * (1.f / 6 + r * (1.f / 24 + r * (1.f / 120 + r * (1.f / 720))))));
+  return series * (Lanes)((n + 127) << 23);
+}
+
+// Of a positive x, to float precision: its exponent, and a series in what is left, which lies near 1.
+inline Lanes natural_log(Lanes x) {
+  const Indices n = ((Indices)x - 0x3f3504f3) >> 23;
+  const Lanes left = (Lanes)((Indices)x - (n << 23)), s = (left - 1) / (left + 1), q = s * s;
+  return to_lanes(n) * 0.693147181f + s * (2 + q * (2.f / 3 + q * (2.f / 5 + q * (2.f / 7))));
+}
+
+inline Lanes sigmoid(Lanes x) { return 1 / (1 + exponential(x < -60 ? 60 - Lanes{} : x > 60 ? -60 - Lanes{} : -x)); }
+inline Lanes hyperbolic_tangent(Lanes x) { return 2 * sigmoid(2 * x) - 1; }
+
+template <class T, int... Shape>
+using Array = nanobind::ndarray<T, nanobind::shape<Shape...>, nanobind::c_contig, nanobind::device::cpu>;
+template <int... Shape> using In = Array<const float, Shape...>;
+template <int... Shape> using Out = Array<float, Shape...>;
+
+inline void require(bool is_valid, const char* what) {
+  if (!is_valid) throw std::invalid_argument(what);
+}
+
+// The arrays agree in their first `axes` sizes.
+template <class A, class... B> void require_alike(size_t axes, const A& first, const B&... others) {
+  for (size_t axis = 0; axis < axes; ++axis)
+    require(((first.shape(axis) == others.shape(axis)) && ...), "the arrays' shapes differ");
+}
+
+}  // namespace dynvo
+
+// Last, because its templates call the overloads above.
+#include "maths.h"

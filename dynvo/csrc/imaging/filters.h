@@ -1,0 +1,206 @@
+// From a camera's images to those that tracking works on. See lens.py, sceneflow/frames.py and frame.py.
+//
+// OpenCV has these, but on threads of its own, which contend with OpenMP's for the cores.
+#pragma once
+
+#include "../common/sampling.h"
+
+namespace dynvo::filters {
+
+using Picture = Array<const uint8_t, -1, -1, -1>;
+using NewPicture = Array<uint8_t, -1, -1, -1>;
+
+// The mean of each square of `side`. RGB becomes grey if `small` has one channel.
+inline void shrink(Picture image, int side, NewPicture small, int threads) {
+  const int rows = small.shape(0), channels = small.shape(2), length = small.shape(1) * channels, wide = length * side;
+  const bool greyed = image.shape(2) == 3 && channels == 1;
+  require(side > 0 && side < 4096 && size_t(rows * side) <= image.shape(0) && small.shape(1) * side <= image.shape(1) &&
+              (greyed || image.shape(2) == size_t(channels)),
+          "the images do not fit each other");
+#pragma omp parallel for num_threads(threads) firstprivate(side, length, wide)
+  for (int y = 0; y < rows; ++y) {
+    int32_t* __restrict sums = scratch<int32_t>(wide);
+    std::fill_n(sums, wide, 0);
+    for (int r = 0; r < side; ++r) {
+      const uint8_t* __restrict from = &image(y * side + r, 0, 0);
+      if (greyed)  // BT.601, in halves of a level
+        for (int x = 0; x < wide; ++x)
+          sums[x] += uint16_t(77 * from[3 * x] + 150 * from[3 * x + 1] + 29 * from[3 * x + 2] + 64) >> 7;
+      else
+        for (int x = 0; x < wide; ++x) sums[x] += 2 * from[x];
+    }
+    uint8_t* __restrict to = &small(y, 0, 0);
+    const float share = 0.5f / side / side;
+    const auto across = [&](auto count, auto apart) {
+      for (int x = 0; x < length / apart; ++x)
+        for (int c = 0; c < apart; ++c) {
+          float total = 0;
+          for (int n = 0; n < count; ++n) total += sums[(x * count + n) * apart + c];
+          to[x * apart + c] = int(total * share + 0.5f);
+        }
+    };
+    if (channels == 1 && side == 1) across(Constant<1>{}, Constant<1>{});
+    else if (channels == 1 && side == 2) across(Constant<2>{}, Constant<1>{});
+    else across(side, channels);
+  }
+}
+
+// The image at these positions, x then y; outside it, its nearest pixel. `out` may be the image.
+inline void resample(Picture image, In<2, -1, -1> places, NewPicture out, int threads) {
+  const int height = image.shape(0), width = image.shape(1), channels = image.shape(2), size = height * width;
+  require_alike(3, image, out);
+  require(places.size() == size_t(2 * size) && height > 1 && width > 1, "the places do not fit the image");
+  float* plane = scratch<float>(size);
+  for (int c = 0; c < channels; ++c) {
+    const uint8_t* from = image.data() + c;
+    if (channels == 1) std::copy_n(from, size, plane);
+    else
+      for (int i = 0; i < size; ++i) plane[i] = from[i * channels];
+    parallel_spans(size, threads, [&](auto span) {
+      const Indices levels =
+          truncate(Sampler(span.load(places.data()), span.load(places.data() + size), height, width)(plane) + 0.5f);
+      if (channels == 1) span.store(out.data(), levels);
+      else
+        for (int l = 0; l < span.count; ++l) out.data()[(span.first + l) * channels + c] = levels[l];
+    });
+  }
+}
+
+// Reciprocals of `values`, or of those at `sources`. What is not above a millionth gives 0.
+inline void invert(In<-1> values, Array<const int32_t, -1> sources, Out<-1> out, int threads) {
+  require(out.size() == (sources.is_valid() ? sources.size() : values.size()) && values.size() <= INT32_MAX,
+          "the arrays' shapes differ");
+  const Indices last = Indices{} + int(values.size() - 1);
+  parallel_spans(out.size(), threads, [&](auto span) {
+    const Lanes value = sources.is_valid() ? gather(values.data(), min(max(span.load(sources.data()), Indices{}), last))
+                                           : span.load(values.data());
+    span.store(out.data(), value > 1e-6f ? 1 / value : Lanes{});
+  });
+}
+
+// Mirrored about the first and the last.
+inline int reflected(int i, int size) {
+  while (unsigned(i) >= unsigned(size)) i = size == 1 ? 0 : i < 0 ? -i : 2 * size - 2 - i;
+  return i;
+}
+
+// Row y of a separable filter, by spans. `read(row, span)` gives the image; `tap(n)`, the weight n pixels away.
+template <int kReach, class Read, class Tap, class Write>
+DYNVO_INLINE void filter_row(int y, int height, int width, Read read, Tap tap, Write write) {
+  float* line = scratch<float, 1>(width + 3 * kLanes + 2 * kReach) + 2 * kLanes;
+  int rows[2 * kReach + 1];
+  for (int n = -kReach; n <= kReach; ++n) rows[n + kReach] = reflected(y + n, height);
+  const auto total = [&](auto at) {
+    Lanes sum = tap(0) * at(0);
+    DYNVO_UNROLL
+    for (int n = 1; n <= kReach; ++n) sum += tap(n) * (at(-n) + at(n));
+    return sum;
+  };
+  for_each_span(width,
+                [&](auto span) { span.store(line, total([&](int n) { return read(rows[n + kReach], span); })); });
+  for (int n = 1; n <= kReach; ++n)
+    line[-n] = line[reflected(-n, width)], line[width - 1 + n] = line[reflected(width - 1 + n, width)];
+  for_each_span(width, [&](auto span) { write(span, total([&](int n) { return load(line + span.first + n); })); });
+}
+
+// A Gaussian of 0.7 pixels. Bytes are brought to white at 1.
+template <class T> void blur(Array<const T, -1, -1> image, Out<-1, -1> out, int threads) {
+  require_alike(2, image, out);
+  const int height = image.shape(0), width = image.shape(1);
+  constexpr float gain = sizeof(T) == 1 ? 1.f / 255 : 1;
+  const T* from = image.data();
+#pragma omp parallel for num_threads(threads)
+  for (int y = 0; y < height; ++y) {
+    float* to = &out(y, 0);
+    const auto read = [=](int row, auto span) { return __builtin_convertvector(span.load(from + row * width), Lanes); };
+    filter_row<1>(
+        y, height, width, read, [](int n) { return n ? 0.20945361f : 0.58109278f; },
+        [=](auto span, Lanes value) { span.store(to, gain * value); });
+  }
+}
+
+// Brightness less its local mean, over its local deviation.
+inline void local_contrast(In<-1, -1> grey, Out<-1, -1> out, int threads) {
+  require_alike(2, grey, out);
+  constexpr int kReach = 5;
+  constexpr float kShare = 1.f / (2 * kReach + 1) / (2 * kReach + 1), kFloor = 0.015f;
+  const int height = grey.shape(0), width = grey.shape(1);
+  const float* image = grey.data();
+  float *detail = scratch<float>(grey.size()), *to = out.data();
+  const auto flat = [](int) { return 1.f; };
+#pragma omp parallel num_threads(threads)
+  {
+#pragma omp for
+    for (int y = 0; y < height; ++y)
+      filter_row<kReach>(
+          y, height, width, [=](int row, auto span) { return span.load(image + row * width); }, flat,
+          [=](auto span, Lanes sum) { span.store(detail + y * width, span.load(image + y * width) - kShare * sum); });
+#pragma omp for nowait
+    for (int y = 0; y < height; ++y) {
+      const auto square = [=](int row, auto span) {
+        return span.load(detail + row * width) * span.load(detail + row * width);
+      };
+      filter_row<kReach>(y, height, width, square, flat, [=](auto span, Lanes sum) {
+        span.store(to + y * width, span.load(detail + y * width) / sqrt(kShare * sum + kFloor * kFloor));
+      });
+    }
+  }
+}
+
+// The mean of each 2×2 pixels. With `holes`, it is 0 unless they are all above 0.
+inline void halve(In<-1, -1> image, bool holes, Out<-1, -1> half, int threads) {
+  const int rows = half.shape(0), columns = half.shape(1);
+  require(image.shape(0) == size_t(2 * rows) && image.shape(1) == size_t(2 * columns),
+          "the image is not twice the size");
+#pragma omp parallel for num_threads(threads) firstprivate(holes, columns)
+  for (int y = 0; y < rows; ++y) {
+    const float* __restrict top = &image(2 * y, 0), * __restrict low = &image(2 * y + 1, 0);
+    float* __restrict to = &half(y, 0);
+    for (int first = 0; first < columns; first += kLanes) {
+      const Span<false> span{first, std::min(kLanes, columns - first)};
+      const Span<false> left{2 * first, std::min(kLanes, 2 * span.count)},
+          right{left.first + kLanes, 2 * span.count - left.count};
+      const Lanes a = left.load(top), b = right.load(top), c = left.load(low), d = right.load(low);
+      const Corners square{evens(a, b), odds(a, b), evens(c, d), odds(c, d)};
+      const Lanes mean = 0.25f * (evens(a + c, b + d) + odds(a + c, b + d));
+      span.store(to, holes ? (square.least() > 0 ? mean : Lanes{}) : mean);
+    }
+  }
+}
+
+// Gives each 0 minus the nearest depth in the closest block that has any, or -1 if none has.
+inline void fill_holes(In<-1, -1> inverse_depth, Out<-1, -1> filled, int threads) {
+  require_alike(2, inverse_depth, filled);
+  static constexpr int kSide = 4, kFar = 1 << 20;
+  const int height = inverse_depth.shape(0), width = inverse_depth.shape(1);
+  const int rows = (height + kSide - 1) / kSide, columns = (width + kSide - 1) / kSide, down = columns + 1;
+  // With a border, so that every block has four neighbours.
+  std::vector<float> nearest((rows + 2) * down + kLanes, 1.f);
+  std::vector<int> distance(nearest.size(), kFar);
+#pragma omp parallel for num_threads(threads)
+  for (int row = 0; row < rows; ++row)
+    for_each_span(width, [&](auto span) {
+      Lanes most{};
+      for (int y = row * kSide; y < std::min((row + 1) * kSide, height); ++y)
+        most = max(span.load(&inverse_depth(y, 0)), most);
+      most = max(most, shuffled(most, most, [](int l) { return l ^ 1; }));
+      most = max(most, shuffled(most, most, [](int l) { return l ^ 2; }));
+      for (int l = 0, i = (row + 1) * down + span.first / kSide; l < span.count; l += kSide, ++i)
+        if (most[l] > 0) nearest[i] = most[l], distance[i] = 0;
+    });
+  for (int way : {1, -1})
+    for (int row = way > 0 ? 1 : rows; row >= 1 && row <= rows; row += way)
+      for (int n = 0, i = row * down + (way > 0 ? 0 : columns - 1); n < columns; ++n, i += way)
+        if (distance[i])
+          for (int from : {i - way, i - way * down})
+            if (distance[from] + 1 < distance[i]) distance[i] = distance[from] + 1, nearest[i] = nearest[from];
+#pragma omp parallel for num_threads(threads)
+  for (int y = 0; y < height; ++y)
+    for_each_span(width, [&](auto span) {
+      const Lanes own = span.load(&inverse_depth(y, 0)),
+                  guesses = load(&nearest[(y / kSide + 1) * down + span.first / kSide]);
+      span.store(&filled(y, 0), own > 0 ? own : -shuffled(guesses, guesses, [](int l) { return l / kSide; }));
+    });
+}
+
+}  // namespace dynvo::filters

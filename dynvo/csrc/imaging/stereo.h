@@ -1,0 +1,232 @@
+// Whole-pixel disparities of a rectified pair, by semi-global matching of census codes. See depth.py.
+//
+// Images are turned on their side, so that the lanes run down a column. Then no path, along a row or a
+// diagonal, has to look across lanes for its least cost. The image is cut into tiles whose costs fit the cache.
+#pragma once
+
+#include "../common/lanes.h"
+
+namespace dynvo::stereo {
+
+constexpr int kBytes = 4 * kLanes;
+using Bytes = Pack<uint8_t, kBytes>;
+using Words = Pack<uint32_t, kLanes>;
+using Grey = Array<const uint8_t, -1, -1>;
+
+constexpr int kPlanes = 3, kRim = 3;    // bytes of a code, and how far it looks
+constexpr int kTall = 192, kWide = 80;  // the most rows that a tile holds, and columns that it decides
+constexpr int kLead = 12;               // pixels before those that a tile decides, for the paths to settle
+constexpr int kDown = 64 * 5;           // bytes for a path's costs at one disparity; an odd count of lines
+constexpr uint8_t kUnknown = 8;         // the cost of a match outside the right image
+constexpr uint8_t kFar = 128;           // more than any path's cost
+
+struct Penalties {
+  int step, jump, edge;
+};  // for a change of one pixel, of more, and of more across an edge
+
+inline Bytes bytes(int value) { return Bytes{} + uint8_t(value); }
+inline Bytes halved(Bytes b) { return (Bytes)((Words)b >> 1 & 0x7f7f7f7f); }
+
+// Bits in which two codes differ.
+DYNVO_INLINE Bytes distance(const Bytes* own, const uint8_t* other, size_t plane) {
+  const Words a = (Words)own[0] ^ load<Words>(other), b = (Words)own[1] ^ load<Words>(other + plane);
+  const Words c = (Words)own[2] ^ load<Words>(other + 2 * plane);
+  const auto by_nibble = [](Words x) {
+    x -= x >> 1 & 0x55555555;
+    return (x & 0x33333333) + (x >> 2 & 0x33333333);
+  };
+  const Words twos = by_nibble((a & b) | (c & (a | b))), counts = by_nibble(a ^ b ^ c) + twos + twos;
+  return (Bytes)((counts & 0x0f0f0f0f) + (counts >> 4 & 0x0f0f0f0f));
+}
+
+// An image by columns, with its border repeated, and each pixel's code.
+struct Side {
+  int height, width, down;
+  size_t plane;
+  uint8_t* memory;
+
+  static int column_bytes(int height) { return (height + 63) / 64 * 64 + 2 * 64; }
+  static size_t size(int height, int width) {
+    return (1 + kPlanes) * size_t(column_bytes(height)) * (width + 2 * kRim) + 64;
+  }
+
+  Side(const Grey& image, uint8_t* memory)
+      : height(image.shape(0)),
+        width(image.shape(1)),
+        down(column_bytes(height)),
+        plane(size_t(down) * (width + 2 * kRim)),
+        memory(memory) {}
+
+  uint8_t* grey(int x, int y) const { return memory + size_t(x + kRim) * down + 64 + y; }
+  uint8_t* code(int x, int y) const { return grey(x, y) + plane; }
+
+  void turn(const Grey& image, int x) const {
+    const uint8_t* from = &image(0, std::clamp(x, 0, width - 1));
+    uint8_t* __restrict to = grey(x, 0);
+    for (int y = 0, rows = height, apart = width; y < rows; ++y) to[y] = from[size_t(y) * apart];
+    std::fill(to - 64, to, to[0]), std::fill(to + height, to + down - 64, to[height - 1]);
+  }
+
+  // A bit for every second pixel of the 7×7 round it: whether that is the darker.
+  void encode(int x) const {
+    for (int y = 0; y < down - 64; y += kBytes) {
+      const Bytes centre = load<Bytes>(grey(x, y));
+      for (int p = 0; p < kPlanes; ++p) {
+        Bytes bits{};
+        DYNVO_UNROLL
+        for (int bit = 0; bit < 8; ++bit) {
+          const int n = 2 * (8 * p + bit) + 1;
+          bits = bits + bits - (Bytes)(load<Bytes>(grey(x + n / 7 - kRim, y + n % 7 - kRim)) < centre);
+        }
+        store(code(x, y) + p * plane, bits);
+      }
+    }
+  }
+};
+
+// The best cost found so far and its disparity, for each pixel of some columns.
+struct Best {
+  uint8_t cost[kTall], low[kTall], high[kTall];
+};
+
+struct Tile {
+  const Side &left, &right;
+  const int reach;
+  const Penalties penalties;
+  const int top, rows, begin, end;  // the rows that it holds, and the columns that it decides
+  // By path and disparity, with a guard at each end and then the least. A diagonal's costs stay in place
+  // while the rows slide along them.
+  uint8_t* const paths = scratch<uint8_t, 1>(3 * (reach + 3) * kDown);
+  uint8_t* const sums = scratch<uint8_t, 2>(size_t(kWide + 1) * reach * kTall);
+
+  uint8_t* path(int which, int d) const { return paths + (which * (reach + 3) + d + 1) * kDown; }
+  uint8_t* sums_at(int x, int y) const { return sums + ((x - begin) * kTall + y) * size_t(reach); }
+
+  // Carries three paths into some rows of column x, and calls use(d, the sum of their costs).
+  template <class Use> DYNVO_INLINE void advance(int x, int way, int steps, int y, Use use) const {
+    const Bytes own[kPlanes] = {load<Bytes>(left.code(x, top + y)), load<Bytes>(left.code(x, top + y) + left.plane),
+                                load<Bytes>(left.code(x, top + y) + 2 * left.plane)};
+    const Bytes grey = load<Bytes>(left.grey(x, top + y)), step = bytes(penalties.step);
+    uint8_t* places[3];
+    Bytes least[3], ceiling[3], below[3], here[3], next[3];
+    for (int p = 0; p < 3; ++p) {
+      places[p] = path(p, 0) + y + (p == 0 ? 0 : p == 1 ? steps : kDown - kTall - steps);
+      const Bytes before = load<Bytes>(left.grey(x - way, top + y + (p == 2 ? -1 : p)));
+      least[p] = load<Bytes>(places[p] + (reach + 1) * kDown), below[p] = next[p] = bytes(kFar),
+      here[p] = load<Bytes>(places[p]);
+      ceiling[p] =
+          least[p] + (max(grey, before) - min(grey, before) > 12 ? bytes(penalties.edge) : bytes(penalties.jump));
+    }
+    const uint8_t* other = right.code(x, top + y);
+    const size_t plane = right.plane, down = right.down;
+    for (int d = 0, count = reach; d < count; ++d) {
+      const Bytes cost = d <= x ? distance(own, other - d * down, plane) : bytes(kUnknown);
+      Bytes sum{};
+      DYNVO_UNROLL
+      for (int p = 0; p < 3; ++p) {
+        const Bytes above = load<Bytes>(places[p] + (d + 1) * kDown);
+        const Bytes now = min(min(here[p], ceiling[p]), min(below[p], above) + step) - least[p] + cost;
+        store(places[p] + d * kDown, now);
+        below[p] = here[p], here[p] = above, next[p] = min(next[p], now), sum += now;
+      }
+      use(d, sum);
+    }
+    for (int p = 0; p < 3; ++p) store(places[p] + (reach + 1) * kDown, next[p]);
+  }
+
+  template <class Visit> DYNVO_INLINE void sweep(int way, Visit visit) const {
+    for (int p = 0; p < 3; ++p) {
+      std::fill_n(path(p, 0), (reach + 2) * kDown, 0);
+      std::fill_n(path(p, reach), kDown, kFar);
+    }
+    const int start = way > 0 ? std::max(begin - kLead, 0) : std::min(end + kLead, left.width) - 1;
+    for (int x = start, steps = 0; way > 0 ? x < end : x >= begin; x += way, ++steps)
+      for (int y = 0; y < rows; y += kBytes)
+        if (x < begin || x >= end) advance(x, way, steps, y, [](int, Bytes) {});
+        else visit(x, steps, y);
+  }
+
+  // `lefts` has the tile's columns, and `rights` those from `reach` before them.
+  void match(Best* lefts, Best* rights) const {
+    std::memset(rights, 255, (end - begin + reach) * sizeof(Best));
+    sweep(1, [&](int x, int steps, int y) {
+      uint8_t* to = sums_at(x, y);
+      advance(x, 1, steps, y, [=](int d, Bytes sum) { store(to + d * kBytes, sum); });
+    });
+    sweep(-1, [&](int x, int steps, int y) {
+      uint8_t* totals = sums_at(x, y);
+      advance(x, -1, steps, y, [=](int d, Bytes sum) {
+        store(totals + d * kBytes, halved(sum) + halved(load<Bytes>(totals + d * kBytes)));
+      });
+      Bytes best = bytes(255), low{}, high{}, number{};
+      Best* theirs = rights + x - begin + reach;
+      for (int d = 0, count = reach; d < count; ++d, --theirs, number += 1) {
+        const Bytes total = load<Bytes>(totals + d * kBytes), held = load<Bytes>(theirs->cost + y);
+        low = total < best ? number : low, high = total < best ? bytes(d >> 8) : high, best = min(total, best);
+        store(theirs->low + y, total < held ? number : load<Bytes>(theirs->low + y));
+        store(theirs->cost + y, min(total, held));
+      }
+      store(lefts[x - begin].low + y, low), store(lefts[x - begin].high + y, high);
+    });
+  }
+};
+static_assert(kTall + kWide + kLead <= kDown);
+
+// -1 where the right image's own best disagrees.
+inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 3> penalties, Out<-1, -1> disparity,
+                  int threads) {
+  require_alike(2, left_image, right_image, disparity);
+  const int height = disparity.shape(0), width = disparity.shape(1);
+  require(height > 0 && width > 0 && reach > 2 && reach < 1 << 16, "there is nothing to match");
+  require(*std::min_element(penalties.begin(), penalties.end()) >= 0 &&
+              *std::max_element(penalties.begin(), penalties.end()) <= 255 / 3 - 8 * kPlanes,
+          "the penalties do not fit in bytes");
+  const size_t size = Side::size(height, width) / 64 * 64;
+  uint8_t* memory = scratch<uint8_t>(2 * size + 64);
+  const Side sides[2] = {{left_image, memory}, {right_image, memory + size}};
+  const int across = (width + 2 * kWide - 1) / (2 * kWide) * 2;  // even, for two cores
+  const int bands = height <= kTall ? 1 : (height + kTall - 2 * kLead - 1) / (kTall - 2 * kLead),
+            stride = kWide + reach;
+  Best *lefts = scratch<Best>(width + (across * stride + width)), *partial = lefts + width,
+       *rights = partial + across * stride;
+  const auto begin_of = [&](int tile) { return width * tile / across; };
+#pragma omp parallel num_threads(threads)
+  {
+#pragma omp for
+    for (int x = -kRim; x < width + kRim; ++x) sides[0].turn(left_image, x), sides[1].turn(right_image, x);
+#pragma omp for
+    for (int x = 0; x < width; ++x) sides[0].encode(x), sides[1].encode(x);
+    for (int band = 0; band < bands; ++band) {
+      const int first = height * band / bands, last = height * (band + 1) / bands;
+      const int top = std::max(first - kLead, 0), rows = std::min(last + kLead, height) - top;
+#pragma omp for
+      for (int tile = 0; tile < across; ++tile)
+        Tile{sides[0], sides[1], reach,          {penalties[0], penalties[1], penalties[2]},
+             top,      rows,     begin_of(tile), begin_of(tile + 1)}
+            .match(lefts + begin_of(tile), partial + tile * stride);
+#pragma omp for
+      for (int x = 0; x < width; ++x)
+        for (int y = 0; y < rows; y += kBytes) {
+          Bytes best = bytes(255), low{};
+          for (int tile = 0; tile < across; ++tile)
+            if (x < begin_of(tile + 1) && x + reach >= begin_of(tile)) {
+              const Best& part = partial[tile * stride + x + reach - begin_of(tile)];
+              low = load<Bytes>(part.cost + y) < best ? load<Bytes>(part.low + y) : low,
+              best = min(best, load<Bytes>(part.cost + y));
+            }
+          store(rights[x].low + y, low);
+        }
+#pragma omp for
+      for (int y = first; y < last; ++y) {
+        float* __restrict to = &disparity(y, 0);
+        for (int x = 0, row = y - top; x < width; ++x) {
+          const int d = lefts[x].low[row] + 256 * lefts[x].high[row];
+          const bool is_valid = (d <= x) & (uint8_t(rights[std::max(x - d, 0)].low[row] - d + 1) <= 2);
+          to[x] = (d + 1) * is_valid - 1;
+        }
+      }
+    }
+  }
+}
+
+}  // namespace dynvo::stereo

@@ -1,0 +1,122 @@
+// Correlation lookup that correlates only the 8×8 cells under each 7×7 window: no all-pairs volume.
+#pragma once
+
+#include "../common/lanes.h"
+
+namespace dynvo::lookup {
+
+using Row = Floats<kMargin>;
+using Level = In<-1, -1, -1, -1>;
+
+inline Window window(const Level& level, int number, int batch, const float* at) {
+  return {level.shape(1), level.shape(2), level.shape(3), number, batch, at};
+}
+
+template <class Samples>
+void check(In<-1, -1, -1> features, const std::vector<Level>& levels, In<-1, -1, 3> at, const Samples& samples) {
+  require_alike(2, features, at, samples);
+  require(samples.shape(2) == levels.size() * kWindow, "the samples do not fit the levels");
+  for (const Level& level : levels)
+    require(level.shape(0) == features.shape(0) && level.shape(2) == features.shape(2) &&
+                std::min(level.shape(1), level.shape(3)) >= 2 * kMargin,
+            "a level does not fit the features");
+}
+
+inline void make_level(In<1, -1, -1, -1> features, int number, Out<1, -1, -1, -1> level, int threads) {
+  const int side = 1 << number, channels = features.shape(3), width = level.shape(3), height = level.shape(1);
+  const int rows = features.shape(1) / side, columns = features.shape(2) / side;
+  require(level.shape(2) == size_t(channels) &&
+              (!rows || !columns || (height - rows == 2 * kMargin && width - columns == 2 * kMargin)),
+          "the level does not fit the features");
+#pragma omp parallel for num_threads(threads)
+  for (int y = -kMargin; y < height - kMargin; ++y) {
+    float* row = &level(0, y + kMargin, 0, 0);
+    std::fill_n(row, channels * width, 0.f);
+    for (int x = 0; x < (y >= 0 && y < rows ? columns : 0); ++x)
+      for_each_span(channels, [&](auto span) {
+        Lanes total{};
+        for (int r = 0; r < side; ++r)
+          for (int c = 0; c < side; ++c) total += span.load(&features(0, y * side + r, x * side + c, 0));
+        total *= 1.f / (side * side);
+        for (int l = 0; l < span.count; ++l) row[(span.first + l) * width + kMargin + x] = total[l];
+      });
+  }
+}
+
+inline void transpose(Row* rows) {
+  for (int round = 0; round < 3; ++round) {
+    Row mixed[kMargin];
+    DYNVO_UNROLL
+    for (int n = 0; n < 4; ++n) {
+      mixed[2 * n] = __builtin_shufflevector(rows[n], rows[n + 4], 0, 8, 1, 9, 2, 10, 3, 11);
+      mixed[2 * n + 1] = __builtin_shufflevector(rows[n], rows[n + 4], 4, 12, 5, 13, 6, 14, 7, 15);
+    }
+    DYNVO_UNROLL
+    for (int n = 0; n < kMargin; ++n) rows[n] = mixed[n];
+  }
+}
+
+// features: batch × cells × channels; at: (x, y, unused) in level 0's cells.
+inline void forward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -1, 3> at, Out<-1, -1, -1> samples,
+                    int threads) {
+  check(features, levels, at, samples);
+  const int cells = features.shape(1), channels = features.shape(2), count = levels.size();
+#pragma omp parallel num_threads(threads)
+  for (int number = 0; number < count; ++number)  // outermost, so that neighbours' windows share the first cache
+#pragma omp for nowait
+    for (size_t i = 0; i < features.shape(0) * cells; ++i) {
+      const Window w = window(levels[number], number, i / cells, at.data() + 3 * i);
+      const float *mine = features.data() + i * channels, *theirs = levels[number].data() + w.start;
+      Row dots[kMargin] = {};
+      for (int c = 0; c < channels; ++c, theirs += w.channel) {
+        DYNVO_UNROLL
+        for (int y = 0; y < kMargin; ++y) dots[y] += mine[c] * load<Row>(theirs + y * w.row);
+      }
+      DYNVO_UNROLL
+      for (int y = 0; y < kSide; ++y) dots[y] += w.y * (dots[y + 1] - dots[y]);
+      transpose(dots);
+      float* out = samples.data() + (i * count + number) * kWindow;
+      DYNVO_UNROLL
+      for (int x = 0; x < kSide; ++x) {
+        const Row column = dots[x] + w.x * (dots[x + 1] - dots[x]);
+        std::memcpy(out + kSide * x, &column, (kSide + (x + 1 < kSide)) * sizeof(float));  // the next covers the eighth
+      }
+    }
+}
+
+// Adds to by_features and by_levels. Threads take whole images, since windows overlap.
+inline void backward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -1, 3> at, In<-1, -1, -1> by_samples,
+                     Out<-1, -1, -1> by_features, std::vector<Out<-1, -1, -1, -1>> by_levels, int threads) {
+  check(features, levels, at, by_samples);
+  require_alike(3, features, by_features);
+  const int cells = features.shape(1), channels = features.shape(2), count = levels.size();
+  for (int number = 0; number < count; ++number) require_alike(4, levels[number], by_levels.at(number));
+#pragma omp parallel for num_threads(threads)
+  for (size_t batch = 0; batch < features.shape(0); ++batch)
+    for (size_t i = batch * cells; i < (batch + 1) * cells; ++i)
+      for (int number = 0; number < count; ++number) {
+        const Window w = window(levels[number], number, batch, at.data() + 3 * i);
+        const float* given = by_samples.data() + (i * count + number) * kWindow;
+        Row by_dots[kMargin] = {};
+        for (int y = 0; y < kSide; ++y) {
+          Row left{}, right{};
+          for (int x = 0; x < kSide; ++x) left[x] = right[x + 1] = given[kSide * x + y];
+          const Row spread = (1 - w.x) * left + w.x * right;
+          by_dots[y] += (1 - w.y) * spread, by_dots[y + 1] += w.y * spread;
+        }
+        const float* theirs = levels[number].data();
+        float* by_theirs = by_levels[number].data();
+        for (int c = 0; c < channels; ++c) {
+          const float mine = features.data()[i * channels + c];
+          Row total{};
+          for (int y = 0; y < kMargin; ++y) {
+            const size_t place = w.start + y * w.row + c * w.channel;
+            total += by_dots[y] * load<Row>(theirs + place);
+            store(by_theirs + place, load<Row>(by_theirs + place) + mine * by_dots[y]);
+          }
+          by_features.data()[i * channels + c] += sum(total);
+        }
+      }
+}
+
+}  // namespace dynvo::lookup

@@ -1,0 +1,268 @@
+// Refines rigid motions directly against a frame. See alignment.py.
+#pragma once
+
+#include "estimate.h"
+#include "samples.h"
+
+namespace dynvo::align {
+
+using samples::kBrightness, samples::kWeight, samples::kVariance, samples::kWidth;
+using Pass = std::array<int, 3>;  // level, stride over the rows, most iterations
+
+// A row's errors are in deviations: of brightness, and by which the frame is nearer there; infinite out of view.
+constexpr float kSight = 4, kLike = 2.5f;
+template <class F> auto in_sight(F hidden) { return magnitude(hidden) < kSight; }
+template <class F> auto agrees(F brightness, F hidden) { return in_sight(hidden) & (magnitude(brightness) < kLike); }
+
+// What is counted of each group's rows at the end. See `InlierStatistics`.
+enum Count { kInView, kAgreeing, kTexturedInSight, kTexturedAgreeing, kSupport, kShown, kCounts };
+
+inline int count_groups(const Numbers& bounds, size_t rows) {  // group n has rows bounds[n] up to bounds[n + 1]
+  const int groups = int(bounds.shape(0)) - 1;
+  require(groups >= 0 && bounds(0) == 0 && size_t(bounds(groups)) == rows &&
+              std::is_sorted(bounds.data(), &bounds(groups) + 1),
+          "the bounds do not fit the rows");
+  return groups;
+}
+
+// An image of the target's pyramid at some positions, with its slopes per pixel of the finest level.
+struct Plane {
+  Corners corners;
+  Lanes x, y;
+
+  DYNVO_INLINE Lanes value() const {
+    return bilinear(corners.top_left, corners.top_right, corners.low_left, corners.low_right, x, y);
+  }
+  DYNVO_INLINE Lanes twist() const {
+    return corners.top_left - corners.top_right - corners.low_left + corners.low_right;
+  }
+  DYNVO_INLINE Lanes by_u(float scale) const { return scale * (corners.top_right - corners.top_left + y * twist()); }
+  DYNVO_INLINE Lanes by_v(float scale) const { return scale * (corners.low_left - corners.top_left + x * twist()); }
+};
+
+using Sums = Normal<Lanes>;
+
+inline void operator+=(Sums& sums, const Sums& more) {
+  for (int n = 0; n < 21; ++n) sums.h[n] += more.h[n];
+  for (int n = 0; n < 6; ++n) sums.b[n] += more.b[n];
+}
+
+// Rows in lanes, for one pass. An iteration goes over a run of them in stages, each of which is too short
+// for one batch's waits to hold up the next.
+struct Batch {
+  Point<Lanes> point, depth_jacobian;
+  Lanes weight, variance, brightness, darker, hidden, by_depth;
+  Indices pixel;
+};
+constexpr int kPiece = 256 / kLanes, kRun = 4;  // batches; sums go by pieces, so that threads do not change them
+
+struct Direct {
+  const View& view;
+  samples::Rows rows;
+  In<3, -1> depth_jacobians;  // see samples::place; may be None
+  In<-1> trust;               // weighs the frame's cells; may be None
+  // The deviation of brightness; that of inverse depth, as a share on top of the view's; the depth term's weight;
+  // how many times the deviation of the rows' own inverse depths is allowed for.
+  std::array<float, 4> noise;
+  Out<3, -1> errors;
+  Array<int32_t, -1> cells;  // where each row lands
+
+  void gather_rows(const Motion<float>& now, int first, int end, const Pass& pass, Batch& batch) const {
+    const Indices row = first + lane_numbers() * pass[1], index = min(row, Indices{} + (end - 1)) * kWidth;
+    const auto read = [&](int column) { return gather(rows.data() + column, index); };
+    batch.point = {read(0), read(1), read(2)}, batch.brightness = read(kBrightness + pass[0]);
+    batch.weight = row < end ? read(kWeight) : Lanes{}, batch.variance = Lanes{}, batch.depth_jacobian = Point<Lanes>{};
+    if (const Indices i = min(row, Indices{} + (end - 1)); depth_jacobians.is_valid() && noise[3] > 0) {
+      batch.depth_jacobian = {gather(&depth_jacobians(0, 0), i), gather(&depth_jacobians(1, 0), i),
+                              gather(&depth_jacobians(2, 0), i)};
+      batch.variance = noise[3] * noise[3] * read(kVariance);
+    }
+    if (!trust.is_valid()) return;
+    const Point<Lanes> at = projected(now(batch.point), view.k);
+    batch.weight *=
+        Sampler((at.x + 0.5f) / kCell - 0.5f, (at.y + 0.5f) / kCell - 0.5f, view.rows, view.columns)(trust.data());
+  }
+
+  Sums sum_batches(const Motion<float> now, Batch* batches, int count, int level) const {
+    const In<-1, -1>&image = view.contrasts[level], &inverse_depth = view.inverse_depths[level];
+    const float slack = 1 << level, fine = 1 / slack, coarse = fine / 2;
+    Sums sums;
+    for (; count > 0; count -= kRun, batches += kRun) {
+      const int run = std::min(kRun, count);
+      Point<Lanes> moved[kRun];
+      Plane bright[kRun], near[kRun];
+      Lanes inside[kRun];
+      Indices places[kRun][2];
+      for (int n = 0; n < run; ++n) {
+        const Point<Lanes> at = projected(moved[n] = now(batches[n].point), view.k);
+        const Sampler a = sampler_in(image, view.width, at.x, at.y),
+                      b = sampler_in(inverse_depth, view.width, at.x, at.y);
+        bright[n].x = a.x, bright[n].y = a.y, near[n].x = b.x, near[n].y = b.y, places[n][0] = a.index,
+        places[n][1] = b.index;
+        inside[n] = moved[n].z > 0.05f ? a.inside : Lanes{};
+        batches[n].pixel = a.index + truncate(a.x + 0.5f) + truncate(a.y + 0.5f) * a.width;
+      }
+      for (int n = 0; n < run; ++n) {
+        bright[n].corners = corners_at(image.data(), image.shape(1), places[n][0]);
+        near[n].corners = corners_at(inverse_depth.data(), inverse_depth.shape(1), places[n][1]);
+      }
+      for (int n = 0; n < run; ++n) {
+        Batch& batch = batches[n];
+        const Projection<Lanes> seen(moved[n], view.k, kLeastDepth);
+        // A point is out of sight if the depths round it are all nearer, or all further.
+        const Lanes d = seen.at[2], least = near[n].corners.least(), most = near[n].corners.most();
+        const Lanes sigma = slack * (view.noise + noise[1] * d);
+        const Lanes apart = least > 0 ? (max(least - d, Lanes{}) + min(most - d, Lanes{})) / sigma : Lanes{};
+        const Lanes weight = batch.weight * inside[n], sighted = weight / (1 + apart * apart * apart * apart / 256);
+
+        Lanes jacobian[6];
+        const auto add = [&](Lanes by_u, Lanes by_v, float by_d, Lanes error, Lanes variance,
+                             Lanes share) __attribute__((always_inline)) {
+          DYNVO_UNROLL
+          for (int c = 0; c < 6; ++c)
+            jacobian[c] = by_u * seen.jacobian[0][c] + by_v * seen.jacobian[1][c] + by_d * seen.jacobian[2][c];
+          const Lanes robust = 1 / (variance + error * error * (1.f / 6)),
+                      whole = share * variance * robust * robust;  // Geman-McClure
+          sums.add(jacobian, whole, error, kAllColumns);
+        };
+        batch.darker = batch.brightness - bright[n].value(),
+        batch.hidden = inside[n] > 0 ? apart : splat<Lanes>(INFINITY);
+        const Lanes slope_u = bright[n].by_u(fine), slope_v = bright[n].by_v(fine);
+        Lanes by_depth{};
+        const Lanes depth_jacobian[3] = {batch.depth_jacobian.x, batch.depth_jacobian.y, batch.depth_jacobian.z};
+        DYNVO_UNROLL
+        for (int c = 0; c < 3; ++c)
+          by_depth += (slope_u * seen.jacobian[0][c] + slope_v * seen.jacobian[1][c]) * depth_jacobian[c];
+        batch.by_depth = by_depth;
+        add(slope_u, slope_v, 0, batch.darker, noise[0] * noise[0] + by_depth * by_depth * batch.variance, sighted);
+        const Lanes by_u = near[n].by_u(coarse), by_v = near[n].by_v(coarse),
+                    slope = slack * (magnitude(by_u) + magnitude(by_v));
+        const Lanes smooth = least > 0 ? (most - least < 0.1f * least + sigma ? noise[2] * weight : Lanes{}) : Lanes{};
+        add(by_u, by_v, -1, d - near[n].value(), sigma * sigma + slope * slope, smooth);
+      }
+    }
+    return sums;
+  }
+
+  // After a pass over every row at the finest level.
+  void report(const Batch* batches, int first, int end, Lanes* counts) const {
+    for_each_span(end - first, [&](auto span) {
+      const Batch& batch = batches[span.first / kLanes];
+      const Lanes brightness = batch.darker / noise[0], hidden = batch.hidden;
+      const Indices cell = gather(view.owners.data(), batch.pixel), real = lane_numbers() < span.count;
+      span.store(&errors(0, first), brightness), span.store(&errors(1, first), hidden), span.store(&cells(first), cell);
+      span.store(&errors(2, first), batch.by_depth / noise[0]);
+      // A blank patch agrees with anything, and what a mover hides says nothing.
+      const Lanes texture = min(magnitude(batch.brightness) / (kLike * noise[0]), splat<Lanes>(1));
+      Lanes weight = gather(&rows(first, kWeight), span.numbers() * kWidth) * texture * texture;
+      if (trust.is_valid()) weight *= gather(trust.data(), cell);
+      const Indices shown = real & (hidden < INFINITY), agreeing = real & agrees(brightness, hidden);
+      const Indices textured = real & (magnitude(batch.brightness) > 0.5f);
+      counts[kInView] -= to_lanes(shown), counts[kAgreeing] -= to_lanes(agreeing);
+      counts[kTexturedInSight] -= to_lanes(textured & in_sight(hidden)),
+          counts[kTexturedAgreeing] -= to_lanes(textured & agreeing);
+      counts[kSupport] += agreeing ? weight : Lanes{};
+      counts[kShown] += shown ? (hidden > kSight ? 0.2f * weight : weight) : Lanes{};
+    });
+  }
+
+  // Returns the last sums. `settled` is the squared length of a step, in deviations, at which a pass ends.
+  Sums refine(Estimate estimate, int begin, int end, const std::vector<Pass>& passes, float settled, double* counts,
+              int threads) const {
+    struct Piece {
+      Sums sums;
+      Lanes counts[kCounts];
+    };
+    Batch* batches = scratch<Batch>(whole_lanes(end - begin) / kLanes);
+    const int most = std::max((end - begin + kPiece * kLanes - 1) / (kPiece * kLanes), 1);
+    Piece* parts = scratch<Piece>(most);
+    Sums total;
+    for (const Pass& pass : passes) {
+      const int apart = kLanes * pass[1], count = (end - begin + apart - 1) / apart,
+                pieces = (count + kPiece - 1) / kPiece;
+      for (int n = 0; n < std::max(pass[2], 1); ++n) {
+        const Motion<float> now = estimate.rounded();
+#pragma omp parallel for num_threads(threads) if (threads > 1 && pieces > 1)
+        for (int piece = 0; piece < pieces; ++piece) {
+          const int first = piece * kPiece, last = std::min(first + kPiece, count);
+          for (int b = first; b < last && !n; ++b) gather_rows(now, begin + b * apart, end, pass, batches[b]);
+          parts[piece].sums = sum_batches(now, batches + first, last - first, pass[0]);
+        }
+        total = {};
+        for (int piece = 0; piece < pieces; ++piece) total += parts[piece].sums;
+        if (!pass[2] || estimate.step(total) < settled) break;
+      }
+    }
+#pragma omp parallel for num_threads(threads) if (threads > 1 && most > 1)
+    for (int piece = 0; piece < most; ++piece) {
+      const int first = begin + piece * kPiece * kLanes;
+      std::fill_n(parts[piece].counts, kCounts, Lanes{});
+      report(batches + piece * kPiece, first, std::min(first + kPiece * kLanes, end), parts[piece].counts);
+    }
+    for (int c = 0; c < kCounts; ++c) {
+      counts[c] = 0;
+      for (int piece = 0; piece < most; ++piece) counts[c] += sum(parts[piece].counts[c]);
+    }
+    return total;
+  }
+};
+
+inline void to_frame(samples::Rows rows, In<3, -1> depth_jacobians, Numbers bounds, const View& view, In<-1> trust,
+                     std::array<float, 4> noise, std::vector<Pass> passes, float settled, GivenInformations priors,
+                     rigid::Matrices motions, Informations informations, rigid::Rows<kCounts> counts, Out<3, -1> errors,
+                     Array<int32_t, -1> cells, int threads) {
+  const int groups = count_groups(bounds, rows.shape(0));
+  require_alike(1, motions, informations, counts);
+  require(motions.shape(0) == size_t(groups) && errors.shape(1) == rows.shape(0) && cells.shape(0) == rows.shape(0),
+          "the reports do not fit the rows");
+  require(!passes.empty() && passes.back()[0] == 0 && passes.back()[1] == 1, "the last pass must take all, at level 0");
+  for (const auto& [level, stride, most] : passes)
+    require(unsigned(level) < kLevels && stride > 0, "there is no such pass");
+  require(!depth_jacobians.is_valid() || depth_jacobians.shape(1) == rows.shape(0),
+          "the depth_jacobians do not fit the rows");
+  if (trust.is_valid()) view.require_cells(0, trust);
+  if (groups) prior_of(priors, 0, groups);  // nothing may throw on another thread
+  const Direct direct{view, rows, depth_jacobians, trust, noise, errors, cells};
+  const auto refine = [&](int n, int inner_threads) {
+    const Estimate estimate(&motions(n, 0, 0), prior_of(priors, n, groups));
+    const Sums sums = direct.refine(estimate, bounds(n), bounds(n + 1), passes, settled, &counts(n, 0), inner_threads);
+    for (int r = 0; r < 6; ++r)
+      for (int c = 0; c <= r; ++c) informations(n, r, c) = informations(n, c, r) = sum(sums.h[sums.at(r, c)]);
+  };
+  if (groups == 1) return refine(0, threads);
+#pragma omp parallel for schedule(dynamic) num_threads(threads)
+  for (int n = 0; n < groups; ++n) refine(n, 1);
+}
+
+// Keyframes' samples, as they were aligned, take on the belief in the cells that they land on; those that
+// were seen through have left. `known` gets whether any sample agrees with each cell. Returns each set's weight.
+// Each one's depth takes a Kalman step on its error of brightness, which counts by `rate`.
+inline std::vector<float> revise(std::vector<samples::NewRows> sets, In<3, -1> errors, Array<const int32_t, -1> cells,
+                                 In<-1> belief, float rate, NewFlags known) {
+  require_alike(1, belief, known);
+  require(errors.shape(1) == cells.shape(0), "the errors do not fit the cells");
+  std::fill_n(known.data(), known.size(), false);
+  size_t i = 0;
+  std::vector<float> masses;
+  for (const samples::NewRows& set : sets) {
+    require(i + set.shape(0) <= cells.shape(0), "the errors do not fit the samples");
+    float mass = 0;
+    for (float *row = set.data(), *end = row + set.size(); row < end; row += kWidth, ++i) {
+      const float hidden = errors(1, i), sighted = in_sight(hidden), left = hidden < -kSight;
+      const size_t cell = std::min(size_t(cells(i)), known.size() - 1);
+      mass += row[kWeight] += (0.3f * left + 0.1f * sighted) * (sighted * belief(cell) - row[kWeight]);
+      if (rate && sighted) {
+        const float error = errors(0, i), slope = errors(2, i), robust = 1 / (1 + error * error / 6),
+                    weight = rate * robust * robust;
+        row[kVariance] /= 1 + row[kVariance] * weight * slope * slope;
+        const float nearer = clamp(1 + row[2] * row[kVariance] * weight * slope * error, 0.8f, 1.25f);
+        for (int c = 0; c < 3; ++c) row[c] /= nearer;
+      }
+      known(cell) |= agrees(errors(0, i), hidden);
+    }
+    masses.push_back(mass);
+  }
+  return masses;
+}
+
+}  // namespace dynvo::align

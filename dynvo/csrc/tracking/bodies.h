@@ -1,0 +1,150 @@
+// The pixels that each track covers, and what they say of its motion. See objects/bodies.py and proof.py.
+#pragma once
+
+#include "align.h"
+
+namespace dynvo::bodies {
+
+constexpr int kStep = 2;  // between the pixels that are sampled
+
+// Beside a depth edge, a pixel's contrast shows some of the other surface's motion.
+inline float weight_at(const View& view, int x, int y) {
+  const float own = view.inverse_depth(y, x);
+  float least = own, most = own;
+  for (int r = -2; r <= 2; ++r) {
+    const float* row = &view.inverse_depth(std::clamp(y + kStep * r, 0, view.height - kStep), 0);
+    DYNVO_UNROLL
+    for (int c = -2; c <= 2; ++c) {
+      const float there = std::abs(row[std::clamp(x + kStep * c, 0, view.width - kStep)]);
+      most = max(most, there);
+      if (std::abs(r) < 2 && std::abs(c) < 2) least = min(least, there);
+    }
+  }
+  return !view.same_surface(own, most) ? 0.1f : !view.same_surface(own, least) ? 0.3f : 1;
+}
+
+// `of_cell` has each cell's body. Each gets up to `most` samples, evenly; an outline of points, which are its
+// cells' if no pixel has depth; their median; and a box round the samples' `places`, or NaN.
+inline void gather(const View& view, Array<const int32_t, -1> of_cell, In<2, -1, -1> places, int most,
+                   samples::NewRows rows, NewNumbers bounds, Array<double, -1, -1, 3> outlines, rigid::Rows<3> middles,
+                   rigid::Rows<4> boxes, int threads) {
+  const int count = outlines.shape(0), points = outlines.shape(1);
+  view.require_cells(0, of_cell);
+  require_alike(1, outlines, middles, boxes);
+  require(most > 0 && points > 0 && rows.shape(0) == size_t(count) * most && bounds.shape(0) == size_t(count) + 1 &&
+              places.size() == 2 * view.owners.size(),
+          "the arrays do not fit the bodies");
+  std::vector<std::vector<int32_t>> cells(count), pixels(count);
+  std::vector<char> reached(view.count);  // a pixel belongs to its own cell or a neighbour
+  for (int i = 0; i < view.count; ++i)
+    if (of_cell(i) != kNone) {
+      cells.at(of_cell(i)).push_back(i), reached[i] = true;
+      for (int n = 0; n < 8; ++n) reached[view.neighbour(i / view.columns, i % view.columns, n)] = true;
+    }
+  for (int y = 0; y < view.height; y += kStep)
+    for (int column = 0; column < view.columns; ++column)
+      for (int x = column * kCell; reached[y / kCell * view.columns + column] && x < (column + 1) * kCell; x += kStep)
+        if (const int body = of_cell(view.owners(y, x)); body != kNone && view.inverse_depth(y, x) > 0)
+          pixels[body].push_back(y * view.width + x);
+  bounds(0) = 0;
+  for (int n = 0; n < count; ++n) {
+    require(!cells[n].empty(), "a body has no cells");
+    bounds(n + 1) = bounds(n) + std::min<int>(pixels[n].size(), most);
+  }
+
+#pragma omp parallel for schedule(dynamic) num_threads(threads) if (count > 1)
+  for (int n = 0; n < count; ++n) {
+    const int kept = bounds(n + 1) - bounds(n);
+    float* own = rows.data() + bounds(n) * samples::kWidth;
+    std::fill_n(&boxes(n, 0), 4, NAN);
+    for (int i = 0; i < kept; ++i) {
+      const int pixel = pixels[n][i] = pixels[n][i * pixels[n].size() / kept];
+      own[i * samples::kWidth + samples::kWeight] = weight_at(view, pixel % view.width, pixel / view.width);
+      for (int axis : {0, 1}) {
+        const double place = (&places(axis, 0, 0))[pixel];
+        boxes(n, axis) = min(boxes(n, axis), place), boxes(n, 2 + axis) = max(boxes(n, 2 + axis), place);
+      }
+    }
+    samples::take(view, pixels[n].data(), kept, own);
+    std::vector<double> along(points);
+    for (int axis = 0; axis < 3; ++axis) {
+      for (int i = 0; i < points; ++i)
+        outlines(n, i, axis) = along[i] = kept ? own[kept * i / points * samples::kWidth + axis]
+                                               : view.points(cells[n][cells[n].size() * i / points], axis);
+      std::nth_element(along.begin(), along.begin() + points / 2, along.end());
+      middles(n, axis) = along[points / 2];
+    }
+  }
+}
+
+// For each cell, the first track that claims it, counted from 1, or 0. One that was `shown` has a motion into
+// the previous view, and claims what lands on its cells there. Another has a map onto a cube from -1 to 1.
+inline void claim(const View& view, const View& previous, Numbers before, Flags shown, rigid::GivenMatrices maps,
+                  NewNumbers claims) {
+  view.require_cells(0, claims), previous.require_cells(0, before);
+  require_alike(1, shown, maps);
+  std::vector<std::array<float, 4>> boxes(shown.size(), {INFINITY, INFINITY, -INFINITY, -INFINITY});
+  for (int i = 0; i < previous.count; ++i)
+    for (int axis = 0; axis < 2 && before(i) != kNone; ++axis) {
+      auto& box = boxes.at(before(i));
+      box[axis] = std::min(box[axis], previous.cells(axis, i) - 2 * kCell);
+      box[2 + axis] = std::max(box[2 + axis], previous.cells(axis, i) + 2 * kCell);
+    }
+  std::fill_n(claims.data(), view.count, 0);
+  for_each_span(view.count, [&](auto span) {
+    const Indices i = 3 * span.numbers();
+    const float* points = view.points.data();
+    const Point<Lanes> point{dynvo::gather(points, i), dynvo::gather(points + 1, i), dynvo::gather(points + 2, i)};
+    for (int n = shown.size() - 1; n >= 0; --n) {
+      const Point<Lanes> p = rigid::rounded(&maps(n, 0, 0))(point), at = projected(p, previous.k);
+      const Lanes u = clamp(at.x, 0, previous.width - 1), v = clamp(at.y, 0, previous.height - 1);
+      const Indices near = shown(n) ? (u > boxes[n][0]) & (v > boxes[n][1]) & (u < boxes[n][2]) & (v < boxes[n][3])
+                                    : max(max(magnitude(p.x), magnitude(p.y)), magnitude(p.z)) < 1;
+      for (int l = 0, count = sum(to_lanes(near)) ? span.count : 0; l < count; ++l) {
+        const int cell = near[l] && shown(n) ? previous.owner_at(u[l], v[l]) : 0;
+        if (near[l] &&
+            (!shown(n) || (before(cell) == n && view.same_surface(previous.cell_inverse_depth()[cell], at.z[l]))))
+          claims(span.first + l) = n + 1;
+      }
+    }
+  });
+}
+
+constexpr float kHidden = 12;  // deviations of depth: a sample so far behind something says nothing
+enum Sign { kLately, kSince, kVacant, kChanged, kSigns };
+
+// Takes the errors of four alignments: by each body's motion and the world's, into the previous frame and an
+// older one. See proof.py.
+inline void read_signs(samples::Rows rows, Numbers bounds, std::array<In<3, -1>, 4> errors, bool depth_lately,
+                       Array<double, kSigns, -1> signs) {
+  const int count = align::count_groups(bounds, rows.shape(0));
+  require(signs.shape(1) == size_t(count), "the signs do not fit the bodies");
+  for (const auto& some : errors) require(some.shape(1) == rows.shape(0), "the errors do not fit the samples");
+  for (int n = 0; n < count; ++n) {
+    Lanes sums[kSigns] = {}, totals[kSigns] = {};
+    for_each_span(bounds(n + 1) - bounds(n), [&](auto span) {
+      const auto error = [&](int which, int row) { return span.load(&errors[which](row, bounds(n))); };
+      const Lanes given = dynvo::gather(&rows(bounds(n), samples::kWeight), span.numbers() * samples::kWidth);
+      const Lanes weight = lane_numbers() < span.count ? given : Lanes{};
+      const auto add = [&](Sign sign, Indices counted, Lanes value) {
+        sums[sign] += counted ? weight * value : Lanes{}, totals[sign] += counted ? weight : Lanes{};
+      };
+      const auto compare = [&](Sign sign, int own, int world, bool with_depth) {
+        const auto cost = [&](int which) {
+          const Lanes hidden = with_depth ? error(which, 1) : Lanes{};
+          return 1 + min(error(which, 0) * error(which, 0) + hidden * hidden, splat<Lanes>(25));
+        };
+        add(sign, (error(world, 1) < INFINITY) & (error(own, 1) < kHidden), natural_log(cost(world) / cost(own)));
+      };
+      compare(kLately, 0, 1, depth_lately), compare(kSince, 2, 3, true);
+      const Lanes went = error(2, 1), stayed = error(3, 1);
+      add(kVacant, stayed < INFINITY, -to_lanes(stayed < -6));
+      add(kChanged, stayed < INFINITY,
+          -to_lanes((stayed < -align::kSight) | ((stayed > align::kSight) & (went < kHidden))));
+    });
+    constexpr float kDoubt[kSigns] = {30, 30, 10, 1e-3f};  // weight that counts for neither side
+    for (int sign = 0; sign < kSigns; ++sign) signs(sign, n) = sum(sums[sign]) / (sum(totals[sign]) + kDoubt[sign]);
+  }
+}
+
+}  // namespace dynvo::bodies

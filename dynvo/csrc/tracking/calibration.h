@@ -1,0 +1,58 @@
+// What samples say of a camera's own faults. See calibration.py.
+#pragma once
+
+#include "samples.h"
+
+namespace dynvo::calibration {
+
+// A column for every `stride`-th sample: the derivatives of its brightness by a twist and by the unknowns,
+// and then its error; in deviations, times the root of its robust weight.
+// `unknowns(row, point, by_shift, out)` gives the middle ones from those by a shift of the moved point.
+template <int kUnknowns, class Unknowns>
+void linearise(const samples::Rows& rows, int stride, const View& view, const rigid::GivenMatrix& matrix, float noise,
+               const Out<7 + kUnknowns, -1>& out, Unknowns unknowns) {
+  require(stride > 0 && out.shape(1) == rows.shape(0) / stride, "the output does not fit the samples");
+  const Motion<float> motion = rigid::rounded(matrix.data());
+  for_each_span(out.shape(1), [&](auto span) {
+    const Indices row = span.numbers() * stride;
+    const auto read = [&](int column) { return gather(rows.data() + column, row * samples::kWidth); };
+    const Point<Lanes> point{read(0), read(1), read(2)}, moved = motion(point);
+    const Projection<Lanes> seen(moved, view.k, kLeastDepth);
+    const auto brightness = [&](float across, float down) {
+      return Sampler(seen.at[0] + across, seen.at[1] + down, view.height, view.width)(view.contrasts[0].data());
+    };
+    // Slopes over two pixels, which the noise in the error does not share.
+    const Lanes by_u = (brightness(1, 0) - brightness(-1, 0)) / 2, by_v = (brightness(0, 1) - brightness(0, -1)) / 2;
+    Lanes column[7 + kUnknowns];
+    for (int c = 0; c < 6; ++c) column[c] = by_u * seen.jacobian[0][c] + by_v * seen.jacobian[1][c];
+    unknowns(row, point, column, column + 6);
+    const Lanes error = column[6 + kUnknowns] = read(samples::kBrightness) - brightness(0, 0);
+    const Lanes inside = Sampler(seen.at[0] - 2, seen.at[1] - 2, view.height - 4, view.width - 4).inside;
+    const Lanes weight = sqrt(read(samples::kWeight)) * inside / (noise + error * error / (3 * noise));
+    for (int c = 0; c < 7 + kUnknowns; ++c) span.store(&out(c, 0), moved.z > 0.05f ? weight * column[c] : Lanes{});
+  });
+}
+
+// The unknowns are pixels added to the disparities, times 1, x, y and x². A pixel is `pixel` 1/metres.
+inline void by_offsets(samples::Rows rows, int stride, const View& view, rigid::GivenMatrix motion, float noise,
+                       float pixel, Out<11, -1> out) {
+  const float shift[3] = {float(motion(0, 3)), float(motion(1, 3)), float(motion(2, 3))};
+  linearise<4>(rows, stride, view, motion, noise, out,
+               [&](Indices, const Point<Lanes>& p, const Lanes* by, Lanes* terms) {
+                 terms[0] = pixel * p.z * (by[0] * shift[0] + by[1] * shift[1] + by[2] * shift[2]);
+                 terms[1] = p.x / p.z * terms[0], terms[2] = p.y / p.z * terms[0], terms[3] = p.x / p.z * terms[1];
+               });
+}
+
+// The unknown is the readout time. See samples::place for the skews.
+inline void by_readout(samples::Rows rows, int stride, const View& view, rigid::GivenMatrix motion, float noise,
+                       In<3, -1> readout_jacobians, Out<8, -1> out) {
+  require(readout_jacobians.shape(1) == rows.shape(0), "the readout_jacobians do not fit the samples");
+  linearise<1>(rows, stride, view, motion, noise, out,
+               [&](Indices row, const Point<Lanes>&, const Lanes* by, Lanes* term) {
+                 *term = by[0] * gather(&readout_jacobians(0, 0), row) + by[1] * gather(&readout_jacobians(1, 0), row) +
+                         by[2] * gather(&readout_jacobians(2, 0), row);
+               });
+}
+
+}  // namespace dynvo::calibration

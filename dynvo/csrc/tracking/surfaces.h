@@ -1,0 +1,153 @@
+// How a frame's cells hang together. See objects/surfaces.py and objects/odds.py.
+#pragma once
+
+#include "evidence.h"
+
+namespace dynvo::surfaces {
+
+constexpr int kGroundTrials = 12;
+constexpr float kLeastGround = 0.03f;  // of the view
+
+// A plane is linear in inverse depth: 1/Z = normal · (x, y, 1) / distance. Returns normal / distance, or zeros.
+inline std::array<double, 3> find_ground(const View& view, In<-1> belief, NewFlags ground) {
+  view.require_cells(0, belief, ground);
+  const float* inverse_depth = view.cell_inverse_depth();
+  const auto ray = [&](int i) { return Vector::read(&view.points(i, 0)) * inverse_depth[i]; };
+  const auto tolerance = [&](int i) { return view.noise + 0.04f * inverse_depth[i]; };
+  std::vector<int> seeds;
+  std::vector<Vector> planes;
+  std::vector<char> level(view.count);
+  for (int row = 0, i = 0; row < view.rows; ++row)
+    for (int column = 0; column < view.columns; ++column, ++i) {
+      const int left = i - (column > 0), right = i + (column + 1 < view.columns);
+      const int above = i - (row > 0) * view.columns, below = i + (row + 1 < view.rows) * view.columns;
+      const float by_x = (inverse_depth[right] - inverse_depth[left]) / (ray(right).x - ray(left).x);
+      const float by_y = (inverse_depth[below] - inverse_depth[above]) / (ray(below).y - ray(above).y);
+      const Vector plane{by_x, by_y, inverse_depth[i] - by_x * ray(i).x - by_y * ray(i).y};
+      level[i] = view.measured(i) & (by_y > 0.2f) & (by_y * by_y > 0.36f * plane.dot(plane));
+      if (level[i] && belief(i) > 0.2f) seeds.push_back(i), planes.push_back(plane);
+    }
+  std::fill_n(ground.data(), view.count, false);
+  if (seeds.size() < kLeastGround * view.count) return {};
+
+  const auto lies_on = [&](Vector plane, int i, float slack = 1) {
+    return std::abs(inverse_depth[i] - ray(i).dot(plane)) < slack * tolerance(i);
+  };
+  const auto support = [&](Vector plane) {
+    return std::count_if(seeds.begin(), seeds.end(), [&](int i) { return lies_on(plane, i); });
+  };
+  Vector plane{};
+  ptrdiff_t most = -1;
+  for (size_t n = 0; n < seeds.size(); n += (seeds.size() + kGroundTrials - 1) / kGroundTrials)
+    if (const ptrdiff_t on = support(planes[n]); on > most) most = on, plane = planes[n];
+  for (int n = 0; n < 2; ++n) {
+    Normal<double> normal;  // with three of its six unknowns
+    for (int i : seeds)
+      if (const double row[6] = {ray(i).x, ray(i).y, 1}; lies_on(plane, i)) normal.add(row, 1, inverse_depth[i], 0b111);
+    for (int r = 0; r < 6; ++r) normal.h[normal.at(r, r)] += 1e-4;
+    double x[6];
+    normal.solve(x);
+    plane = {float(x[0]), float(x[1]), float(x[2])};
+  }
+  if (support(plane) < kLeastGround * view.count) return {};
+  for (int i = 0; i < view.count; ++i) ground(i) = lies_on(plane, i, 1 + level[i]);
+  return {plane.x, plane.y, plane.z};
+}
+
+// Numbers from 0 for included cells that touch and whose residuals are roughly alike, as limbs' are.
+inline void connect(const View& view, Flags included, In<3, -1> residual, NewNumbers parts) {
+  view.require_cells(0, included, parts), view.require_cells(1, residual);
+  std::vector<int> parents(view.count);  // each is earlier, or the cell itself
+  const auto first_of = [&](int i) {
+    while (parents[i] != i) i = parents[i] = parents[parents[i]];
+    return i;
+  };
+  const auto of = [&](int i) { return Vector{residual(0, i), residual(1, i), residual(2, i)}; };
+  for (int i = 0; i < view.count; ++i) {
+    parents[i] = i;
+    for (int n = 0; n < 4 && included(i); ++n) {
+      const int j = view.neighbour(i / view.columns, i % view.columns, n);
+      if (!included(j) || !view.same_surface(view.cell_inverse_depth()[i], view.cell_inverse_depth()[j])) continue;
+      const Vector a = of(i), b = of(j), apart = a + b * -1;
+      const int mine = first_of(i), theirs = first_of(j);
+      if (sqrt(apart.dot(apart)) < 3 + 0.7f * sqrt(std::max(a.dot(a), b.dot(b))))
+        parents[std::max(mine, theirs)] = std::min(mine, theirs);
+    }
+  }
+  for (int i = 0, count = 0; i < view.count; ++i)
+    parts(i) = !included(i) ? kNone : parents[i] == i ? count++ : parts(first_of(i));
+}
+
+// For each cell, from 0 to 1: whether its mover's motion differs enough from the world's to tell.
+inline void tell_apart(const View& view, In<flow::kRows, -1> given, In<3, -1> residual, float noise_scale,
+                       Numbers tracks, rigid::GivenMatrices motions, Out<-1> telling) {
+  const flow::Table table(view, given);
+  view.require_cells(0, tracks, telling), view.require_cells(1, residual);
+  for (int i = 0; i < view.count; ++i) {
+    telling(i) = 1;
+    if (tracks(i) == kNone) continue;
+    require(uint64_t(tracks(i)) < motions.shape(0), "a cell's track has no motion");
+    const Point<Lanes> own = table.residual(rigid::rounded(&motions(tracks(i), 0, 0)), Span<false>{i, 1});
+    const Point<float> apart{own.x[0] / noise_scale - residual(0, i), own.y[0] / noise_scale - residual(1, i),
+                             own.z[0] / noise_scale - residual(2, i)};
+    telling(i) = clamp(sqrt(square_length(apart)) / 2 - 0.5f, 0, 1);
+  }
+}
+
+// Twice, each cell's log-odds gain up to `weight` from neighbours that touch it and share its embedding.
+inline void spread_odds(const View& view, In<-1, -1> embedding, float weight, Out<-1> odds, int threads) {
+  view.require_cells(0, embedding, odds);
+  const int channels = embedding.shape(1), spans = whole_lanes(view.count) / kLanes;
+  struct Links {
+    Indices around[8];
+    Lanes alike[8];
+  };
+  Links* all = scratch<Links>(spans);
+  parallel_spans(view.count, threads, [&](auto span) {
+    Links& links = all[span.first / kLanes];
+    const Indices cell = span.numbers(), row = truncate((to_lanes(cell) + 0.5f) / float(view.columns));
+    Lanes distances[8] = {}, total{};
+    for (int n = 0; n < 8; ++n) links.around[n] = view.neighbour(row, cell - row * view.columns, n);
+    for (int c = 0; c < channels; ++c) {
+      const Lanes own = gather(embedding.data() + c, cell * channels);
+      for (int n = 0; n < 8; ++n) {
+        const Lanes apart = gather(embedding.data() + c, links.around[n] * channels) - own;
+        distances[n] += apart * apart;
+      }
+    }
+    for (int n = 0; n < 8; ++n) {
+      const Indices touching =
+          view.same_surface(span.load(view.cell_inverse_depth()), gather(view.cell_inverse_depth(), links.around[n]));
+      total += links.alike[n] = touching ? exponential(-0.5f * clamp(distances[n], 0, 120)) : Lanes{};
+    }
+    for (Lanes& alike : links.alike) alike *= weight / (total + 1);
+  });
+  std::vector<float> leanings(view.count);
+  for (int round = 0; round < 2; ++round) {
+    for_each_span(view.count,
+                  [&](auto span) { span.store(leanings.data(), hyperbolic_tangent(span.load(odds.data()))); });
+    for_each_span(view.count, [&](auto span) {
+      const Links& links = all[span.first / kLanes];
+      Lanes total = span.load(odds.data());
+      for (int n = 0; n < 8; ++n) total += links.alike[n] * gather(leanings.data(), links.around[n]);
+      span.store(odds.data(), total);
+    });
+  }
+}
+
+// The share of each body's border where it stands in front of what is beside it.
+inline void stand_out(const View& view, Array<const int32_t, -1> bodies, Flags ground, Array<double, -1> shares) {
+  view.require_cells(0, bodies, ground);
+  std::vector<int> border(shares.size()), proud(shares.size());
+  for (int i = 0; i < view.count; ++i)
+    for (int n = 0; n < 8 && bodies(i) != kNone; ++n) {
+      const int j = view.neighbour(i / view.columns, i % view.columns, n);
+      if (bodies(j) != kNone || !view.measured(j) || ground(j)) continue;
+      const float beside = view.cell_inverse_depth()[j], step = view.cell_inverse_depth()[i] - beside,
+                  least = 1.5f * view.noise + 0.03f * beside;
+      border.at(bodies(i)) += step > -least, proud[bodies(i)] += step > least;
+    }
+  for (size_t n = 0; n < shares.size(); ++n) shares(n) = (proud[n] + 0.3) / (border[n] + 2);
+}
+
+}  // namespace dynvo::surfaces

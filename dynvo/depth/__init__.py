@@ -1,0 +1,1 @@
+"""Step 1: inverse depth and its noise, from a sensor or a stereo pair."""

@@ -1,0 +1,1 @@
+"""Direct alignment: the frame pyramid, its samples, and the one solver."""

@@ -1,0 +1,100 @@
+"""One frame as tracking uses it, at the working resolution. Cells are counted row by row."""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from dynvo.camera import Camera
+from dynvo.direct.noise import Noise
+from dynvo.imaging.filters import blur, local_contrast
+from dynvo.imaging.grid import CELL
+from dynvo.result import STATIC, UNKNOWN
+from dynvo.runtime.native import kernels, threads
+
+LEVELS = 3
+BLOCK = 4  # the most textured pixel of each such square is a candidate for a sample
+SMALL_HOLE = np.ones((7, 7), np.uint8)
+
+
+class Trace(NamedTuple):
+    """K×N: where points land in a frame."""
+
+    cells: np.ndarray  # outside the image, those of its nearest border
+    inverse_depth: np.ndarray  # the points' own inverse depth
+    inside: np.ndarray
+    alike: np.ndarray  # the cell's depth and theirs could be one surface's
+
+
+def _halve(image: np.ndarray, holes: bool) -> np.ndarray:
+    half = np.empty((image.shape[0] // 2, image.shape[1] // 2), np.float32)
+    kernels.halve(image, holes, half, threads())
+    return half
+
+
+class Frame:
+    def __init__(
+        self,
+        grey: np.ndarray,
+        inverse_depth: np.ndarray,
+        contrast: np.ndarray,
+        camera: Camera,
+        noise: Noise,
+        time: float,
+    ) -> None:
+        """`grey` is blurred, with white at 1, and `contrast` is its `local_contrast`."""
+        self.camera, self.time, self.noise = camera, time, noise
+        self.velocity = np.zeros(6)  # the camera's twist a second, once the localiser has measured it
+        self.grey, self.inverse_depth = grey, inverse_depth  # 1/metres, negative in holes
+
+        # The pyramid. Each level's depth is half as fine as its brightness, which steadies its slopes.
+        grey, inverse_depths = self.grey, [_halve(self.inverse_depth, holes=True)]
+        contrasts = [contrast]
+        for _ in range(1, LEVELS):
+            grey = blur(_halve(grey, holes=False))
+            contrasts.append(local_contrast(grey))
+            inverse_depths.append(_halve(inverse_depths[-1], holes=True))
+
+        self.grid = rows, columns = self.grey.shape[0] // CELL, self.grey.shape[1] // CELL
+        self.owners = np.empty(self.grey.shape, np.int32)  # each pixel's cell
+        self.cells = np.empty((3, rows * columns), np.float32)  # u, v, 1/Z
+        self.points, self.measured = np.empty((rows * columns, 3), np.float32), np.empty(rows * columns, bool)
+        cells = self.owners, self.cells, self.points, self.measured
+        intrinsics = camera.fx, camera.fy, camera.cx, camera.cy
+        kernels.assign_owners(self.inverse_depth, intrinsics, noise.inverse_depth, *cells, threads())
+        self.view = kernels.View(
+            self.grey, self.inverse_depth, contrasts, inverse_depths, *cells, intrinsics, noise.inverse_depth
+        )
+        self.mean_inverse_depth = float(self.cells[2].sum()) / len(self.points)
+
+    @cached_property
+    def candidates(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each block's best pixel, counted row by row, and its merit: 0 if it has none."""
+        blocks = self.grey.shape[0] // BLOCK, self.grey.shape[1] // BLOCK
+        pixels, merit = np.empty(blocks, np.int32), np.empty(blocks, np.float32)
+        kernels.find_candidates(self.view, pixels, merit, threads())
+        if (
+            not self.noise.passive
+        ):  # these come first whatever their texture: blank walls still hold the depth term
+            merit[::2, ::2] *= 1e12
+        return pixels, merit
+
+    def trace(self, motions: np.ndarray, points: np.ndarray) -> Trace:
+        """K×4×4 motions take the points, N×3 or K×N×3, into this camera."""
+        shape = len(motions), points.shape[-2]
+        found = Trace(np.empty(shape, int), np.empty(shape, np.float32), *np.empty((2, *shape), bool))
+        kernels.trace(self.view, motions, points.reshape(-1, shape[1], 3), *found)
+        return found
+
+    def paint(self, labels: np.ndarray) -> np.ndarray:
+        """The cells' labels on their pixels. A hole in the depth is a mover's only if it is enclosed."""
+        painted = labels.take(self.owners)
+        if not ((labels != STATIC) & (labels != UNKNOWN)).any():
+            return painted
+        moving = (painted != STATIC) & (painted != UNKNOWN)
+        closed = cv2.morphologyEx(
+            (moving & (self.inverse_depth > 0)).view(np.uint8), cv2.MORPH_CLOSE, SMALL_HOLE
+        )
+        painted[moving & (closed == 0)] = UNKNOWN
+        return painted

@@ -1,0 +1,1 @@
+"""Rigid motions on arrays, and the pinhole camera."""

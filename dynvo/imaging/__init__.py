@@ -1,0 +1,1 @@
+"""Checks on arrays, filters and undistortion."""

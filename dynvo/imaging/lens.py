@@ -1,0 +1,76 @@
+"""Between the caller's images and the smaller, undistorted ones that tracking works on."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import cv2
+import numpy as np
+
+from dynvo.camera import Camera
+from dynvo.imaging.grid import CELL
+from dynvo.imaging.resampling import remap
+from dynvo.runtime.native import kernels, threads
+
+SMALLEST_SIDE = 4 * CELL
+
+
+def _nearest(places: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The pixel at each position in an image of this shape, counted row by row."""
+    return remap(np.arange(shape[0] * shape[1], dtype=np.int32).reshape(shape), places, cv2.INTER_NEAREST)
+
+
+class Lens:
+    """Shrinks by a whole factor, dropping the few rows and columns at the end that fill no cell."""
+
+    def __init__(self, camera: Camera, shape: tuple[int, ...], working_pixels: int) -> None:
+        self.shape = shape[:2]
+        self.factor = factor = max(1, round((shape[0] * shape[1] / working_pixels) ** 0.5))
+        height, width = (max(SMALLEST_SIDE, side // (CELL * factor) * CELL) for side in self.shape)
+        self.size = width, height
+        self.zoom = np.maximum(1 / factor, np.divide(self.size, self.shape[::-1]))
+        self.camera = replace(camera.scaled(*self.zoom.tolist()), distortion=None)
+        self.given, self.distortion = camera, np.array(camera.distortion or [0.0] * 4)
+        self.straight = self._map(self.camera, self.size).transpose(2, 0, 1).copy()
+        places = self._map(camera, self.size)
+        self.places = places.transpose(2, 0, 1).copy()  # 2×h×w: x and y in the caller's image
+        self.sources = _nearest(places, self.shape)
+        self.margin = np.outer([-1, 1], 1 / self.zoom).ravel()
+        self.corner = np.tile(np.subtract(self.shape[::-1], 1.0), 2)
+
+    def _map(self, source: Camera, size: tuple[int, int]) -> np.ndarray:
+        """For each working pixel, its (x, y) in a distorted image with the source's intrinsics."""
+        return cv2.initUndistortRectifyMap(
+            source.matrix, self.distortion, np.eye(3), self.camera.matrix, size, cv2.CV_32FC2
+        )[0]
+
+    def image(self, image: np.ndarray, grey: bool = False) -> np.ndarray:
+        """From uint8, grey or RGB."""
+        width, height = self.size
+        factor, covered = self.factor, image[: height * self.factor, : width * self.factor]
+        if covered.shape[:2] != (height * factor, width * factor):  # it would have too few cells
+            factor, image = 1, cv2.resize(covered, self.size, interpolation=cv2.INTER_AREA)
+        planes = image.reshape(*image.shape[:2], -1)
+        small = np.empty((height, width, 1 if grey else planes.shape[2]), np.uint8)
+        kernels.shrink(planes, factor, small, threads())
+        if self.given.distortion:
+            kernels.resample(small, self.straight, small, threads())
+        return small[..., 0] if small.shape[2] == 1 else small
+
+    def depth(self, depth: np.ndarray) -> np.ndarray:
+        """By the nearest pixel, since a mean across an edge is the depth of nothing."""
+        return depth.reshape(-1, *depth.shape[2:]).take(self.sources, 0)
+
+    @cached_property
+    def _way_back(self) -> np.ndarray:
+        size = self.shape[::-1]
+        places = cv2.initInverseRectificationMap(
+            self.given.matrix, self.distortion, np.eye(3), self.camera.matrix, size, cv2.CV_32FC2
+        )[0]
+        return _nearest(places, self.size[::-1]).astype(np.intp)
+
+    def labels_back(self, labels: np.ndarray) -> np.ndarray:
+        return labels.take(self._way_back)
+
+    def widened(self, boxes: np.ndarray) -> np.ndarray:
+        """K×4 left, top, right and bottom in the caller's image, by a working pixel each way."""
+        return np.minimum(np.maximum(boxes + self.margin, 0), self.corner)

@@ -1,0 +1,1 @@
+"""Step 5: the camera's pose and its status."""

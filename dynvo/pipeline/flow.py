@@ -1,0 +1,135 @@
+"""Scene flow alone: a KITTI submission from a scene-flow split, or files for each pair of a sequence."""
+
+import shutil
+import struct
+from collections.abc import Callable
+from functools import lru_cache
+from io import BytesIO
+from itertools import pairwise
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from scipy.ndimage import distance_transform_edt
+
+from dynvo.camera import Camera
+from dynvo.datasets import Frame, Sequence
+from dynvo.datasets.kitti_scene_flow import CHANNELS, SUBMISSION, Scene, encode_map, read_map, require_files
+from dynvo.errors import InputError, OutputError
+from dynvo.evaluation.flow import RATES, count_outliers
+from dynvo.imaging.lens import Lens
+from dynvo.results import files, layout
+from dynvo.runtime.queues import read_ahead
+from dynvo.segmentation.segments import rigid_segments
+from dynvo.viewer.flow_pictures import flow_picture, segment_picture, twist_picture
+
+if TYPE_CHECKING:
+    from dynvo.sceneflow import SceneFlow
+
+SUMMARY = "flow.json"
+ARRAYS = ("field", "flow2d", "flow3d")
+PAIR_FILES = (".npz", ".flo", "_flow.png", "_twist.png", "_segments.png")
+ALL_FILES = (
+    SUMMARY,
+    *(f"{kind}/{layout.NUMBERED}_10.png" for kind in SUBMISSION),
+    *(f"pairs/{layout.NUMBERED}{ending}" for ending in PAIR_FILES),
+)
+
+
+class Pinhole(NamedTuple):
+    """A frame as the network needs it: without distortion, and with depth."""
+
+    frame: Frame  # as it was read
+    image: np.ndarray
+    depth: np.ndarray
+    camera: Camera
+
+
+_lens = lru_cache(2)(Lens)
+
+
+def pinhole(frame: Frame, camera: Camera, pixels: int | None = None) -> Pinhole:
+    """With `pixels`, it is also shrunk to about that many, as for tracking."""
+    if not (camera.distortion or pixels):
+        return Pinhole(frame, frame.image, frame.measured(camera), camera)
+    height, width = frame.image.shape[:2]
+    lens = _lens(camera, (height, width), pixels or height * width)
+    depth = None if frame.depth is None else lens.depth(frame.depth)
+    right = None if frame.right is None else lens.image(frame.right)
+    straight = Frame(frame.time, lens.image(frame.image), depth, right)
+    return Pinhole(frame, straight.image, straight.measured(lens.camera), lens.camera)
+
+
+def flow_of_split(
+    scenes: list[Scene], flow: "SceneFlow", out: Path, overwrite: bool, on_pair: Callable[[], None]
+) -> dict[str, Any]:
+    require_files(scenes, truth=False)
+    files.clear_results(out, ALL_FILES, overwrite)
+    counts = np.zeros((len(RATES), 2))
+    for scene in scenes:
+        camera = scene.camera()
+        first, second = (_filled(pinhole(frame, camera)) for frame in scene.frames())
+        motion = _estimate(flow, first, second)
+        depths = first.depth[..., None], (first.depth[..., None] + motion["flow3d"][..., 2:]).clip(1e-3)
+        maps = [camera.fx * (camera.baseline or 0) / depth for depth in depths] + [motion["flow2d"]]
+        paths = [out / kind / scene.file_name for kind in SUBMISSION]
+        files.replace({path: files.png(encode_map(values)) for path, values in zip(paths, maps, strict=True)})
+        if truth := scene.truth(first.depth.shape):
+            counts += count_outliers(list(map(read_map, paths, CHANNELS)), truth)  # as rounded in the files
+        on_pair()
+    scores = {rate: 100 * wrong / known for rate, (wrong, known) in zip(RATES, counts, strict=True) if known}
+    return _summarise(out, {"pairs": len(scenes), "scores": scores})
+
+
+def flow_of_sequence(
+    sequence: Sequence, flow: "SceneFlow", out: Path, overwrite: bool, on_pair: Callable[[], None]
+) -> dict[str, Any]:
+    times = []
+    frames = (pinhole(frame, sequence.camera) for frame in sequence)
+    for number, (first, second) in enumerate(pairwise(read_ahead(frames))):
+        contents = _pair_files(_estimate(flow, first, second), first)
+        if number == 0:
+            files.clear_results(out, ALL_FILES, overwrite)
+            if (needed := sum(map(len, contents)) * (len(sequence) - 1)) > shutil.disk_usage(out).free:
+                raise OutputError(f"{out}: has no room for {needed / 1e9:.1f} GB; use --stop or --stride")
+        paths = (out / "pairs" / f"{number:06d}{ending}" for ending in PAIR_FILES)
+        files.replace(dict(zip(paths, contents, strict=True)))
+        times.append([first.frame.time, second.frame.time])
+        on_pair()
+    if not times:
+        raise InputError(f"{sequence.name}: scene flow needs two frames")
+    notes = sequence.notes + ["the results lie on the undistorted images"] * bool(sequence.camera.distortion)
+    about = {"sequence": sequence.name, "pairs": len(times), "notes": notes, "times": times}
+    return _summarise(out, about | {"absent_files": sequence.absent, "unreadable": sequence.unreadable})
+
+
+def _estimate(flow: "SceneFlow", first: Pinhole, second: Pinhole) -> dict[str, np.ndarray]:
+    try:
+        motion = flow(first.image, second.image, first.depth, second.depth, first.camera)
+    except InputError as error:
+        raise InputError(f"{second.frame.source}: {error}") from None
+    return {name: getattr(motion, name).numpy(force=True) for name in ARRAYS}
+
+
+def _pair_files(motion: dict[str, np.ndarray], first: Pinhole) -> list[bytes]:
+    """The contents of PAIR_FILES."""
+    field, flow2d = motion["field"], motion["flow2d"]
+    segments, motions = rigid_segments(field, first.depth, first.camera)
+    about = {"format": np.array(layout.FORMAT_VERSION), "intrinsics": first.camera.intrinsics}
+    np.savez(arrays := BytesIO(), allow_pickle=False, segments=segments, motions=motions, **motion, **about)
+    middlebury = struct.pack("<4sii", b"PIEH", *segments.shape[::-1]) + flow2d.astype("<f4").tobytes()
+    pictures = flow_picture(flow2d), twist_picture(field), segment_picture(segments, first.image)
+    return [arrays.getvalue(), middlebury, *map(files.png, pictures)]
+
+
+def _filled(view: Pinhole) -> Pinhole:
+    """Holes take the nearest pixel's depth: the benchmark scores every pixel."""
+    if not view.depth.any():
+        raise InputError(f"{view.frame.source}: no pixel has a disparity")
+    nearest = distance_transform_edt(view.depth <= 0, return_distances=False, return_indices=True)
+    return view._replace(depth=view.depth[tuple(nearest)])
+
+
+def _summarise(out: Path, summary: dict[str, Any]) -> dict[str, Any]:
+    files.replace({out / SUMMARY: files.json_bytes({"format": layout.FORMAT_VERSION} | summary)})
+    return summary

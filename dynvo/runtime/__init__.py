@@ -1,0 +1,1 @@
+"""The native module, threads, timing and queues."""

@@ -1,0 +1,31 @@
+"""Where the network starts in each frame."""
+
+import numpy as np
+
+from dynvo.geometry.se3 import to_field
+from dynvo.segmentation.flow import Flow
+
+CARRIED = 0.9
+
+
+class WarmStart:
+    """A cell starts from the world's motion or a mover's, plus what the last frame left unexplained there.
+
+    A new mover takes the network several iterations to find. This spreads them over frames.
+    """
+
+    def __init__(self) -> None:
+        self.unexplained = np.zeros((1, 7), np.float32)  # a difference of poses, in metres
+
+    def field(self, motions: np.ndarray, which: np.ndarray, scale: float) -> np.ndarray:
+        """N×7, at the network's scale. Each cell has one of the 4×4 motions; the first is the world's."""
+        field = to_field(motions)[which] + self.unexplained * (which == 0)[:, None]
+        field[:, :3] *= scale
+        return field
+
+    def remember(self, flow: Flow, world: np.ndarray | None, tracked: np.ndarray) -> None:
+        """`tracked` marks the cells whose motion a track will predict."""
+        if world is None:
+            self.unexplained = np.zeros_like(flow.field)
+        else:
+            self.unexplained = CARRIED * (flow.field - to_field(world)) * ~tracked[:, None]

@@ -1,0 +1,59 @@
+"""The processes that torchrun starts. Without it, the team is this process alone."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+import torch
+from torch import Tensor, distributed, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from dynvo.sceneflow.devices import choose_device
+
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class ProcessGroup:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Only the leader touches the run's folder, so the machines need share no disk."""
+        return self.rank == 0
+
+    def leaders(self, value: Value) -> Value:
+        """The value that the leader gives."""
+        values = [value]
+        if self.size > 1:
+            distributed.broadcast_object_list(values)
+        return values[0]
+
+    def total(self, values: Tensor) -> Tensor:
+        if self.size > 1:
+            distributed.all_reduce(values)
+        return values
+
+    def share(self, module: nn.Module) -> nn.Module:
+        """Gives every process the leader's weights, and from then on the mean of all their gradients."""
+        return DistributedDataParallel(module) if self.size > 1 else module
+
+
+@contextmanager
+def join_group(device_name: str) -> Iterator[ProcessGroup]:
+    device = choose_device(device_name)
+    if int(os.environ.get("WORLD_SIZE", 1)) == 1:
+        yield ProcessGroup(device)
+        return
+    if device.type == "cuda":
+        device = choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
+        torch.cuda.set_device(device)
+    distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
+    try:
+        yield ProcessGroup(device, distributed.get_rank(), distributed.get_world_size())
+    finally:
+        distributed.destroy_process_group()

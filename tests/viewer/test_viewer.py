@@ -1,0 +1,131 @@
+import os
+import signal
+import time
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+
+import cv2
+import numpy as np
+import psutil
+import pytest
+from recordings import (
+    CAMERA,
+    ScriptedOdometry,
+    blank_sequence,
+    grey,
+    live_result,
+    noisy_sequence,
+    true_camera,
+)
+from rerun.chunk import RrdReader
+
+from dynvo.pipeline import track_sequence
+from dynvo.viewer import Recorder, Window
+
+
+def read_back(path):
+    """Every logged value, by entity and component, in frame order."""
+    found = defaultdict(list)
+    for chunk in RrdReader(path).stream():
+        for row in chunk.to_record_batch().to_pylist():
+            for component, value in row.items():
+                if value is not None:
+                    found[chunk.entity_path, component].append((row.get("frame", 0), value))
+    return {key: [value for _, value in sorted(rows, key=lambda row: row[0])] for key, rows in found.items()}
+
+
+def poses_in(path):
+    return len(read_back(path)["/world/camera", "Transform3D:translation"])
+
+
+def test_the_recording_holds_what_was_tracked(tmp_path):
+    recorder = Recorder(tmp_path / "run.rrd", CAMERA)
+    results = [live_result(k) for k in range(4)] + [replace(live_result(4), objects=[])]
+    for result in results:
+        recorder.add(np.dstack([grey(200), grey(100), grey(0)]), result)
+    recorder.finish(np.array([true_camera(k) for k in range(5)]))
+    found = read_back(tmp_path / "run.rrd")
+
+    def numbers(entity, component):
+        return np.concatenate([np.ravel(value) for value in found[entity, component]])
+
+    def expected(values):
+        return pytest.approx(np.ravel(values), abs=1e-5)
+
+    movers = [result.objects[0] for result in results[1:4]]
+    assert numbers("/world/camera", "Transform3D:translation") == expected([r.pose[:3, 3] for r in results])
+    assert numbers("/world/objects/boxes", "Boxes3D:centers") == expected([m.centre for m in movers])
+    assert numbers("/speed/7", "Scalars:scalars") == expected([np.linalg.norm(m.velocity) for m in movers])
+    assert np.ravel(found["/world/objects/trails", "LineStrips3D:strips"][2]) == expected(
+        [m.centre for m in movers]
+    )
+    assert found["/world/objects/boxes", "Boxes3D:centers"][-1] == []  # it left, so its box goes
+    assert numbers("/world/adjusted_path", "LineStrips3D:strips")[-3:] == expected(true_camera(4)[:3, 3])
+    colours = [("/world/objects/boxes", "Boxes3D:colors"), ("/speed/7", "SeriesLines:colors")]
+    assert len({colour for key in colours for colour in numbers(*key)}) == 1
+    jpeg = np.array(found["/world/camera/image", "EncodedImage:blob"][0][0], np.uint8)
+    assert cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)[9, 9].tolist() == pytest.approx([200, 100, 0], abs=3)
+
+
+@pytest.mark.parametrize("shape", [(480, 640), (375, 1242), (1080, 1920)])
+def test_a_frame_takes_under_100_kb_even_of_noise(tmp_path, shape):
+    random = np.random.default_rng(0)
+    recorder = Recorder(tmp_path / "run.rrd", CAMERA)
+    image = random.integers(0, 256, (*shape, 3), np.uint8)
+    for k in range(10):
+        depth = random.uniform(1, 80, shape).astype(np.float32)
+        recorder.add(np.roll(image, k, 1), replace(live_result(k, shape=shape), depth=depth))
+    recorder.finish(np.eye(4)[None])
+    assert (tmp_path / "run.rrd").stat().st_size < 10 * 100_000
+
+
+@pytest.fixture
+def window(tmp_path, monkeypatch):
+    """Opens the viewer's process on `run.rrd`, with options that stand in for its graphics."""
+    for name in ("XDG_CONFIG_HOME", "XDG_DATA_HOME", "XDG_CACHE_HOME"):
+        monkeypatch.setenv(name, str(tmp_path))
+    monkeypatch.setenv("CI", "1")  # Rerun sends no usage statistics from CI
+    opened = []
+    yield lambda *options: opened.append(Window(tmp_path / "run.rrd", *options)) or opened[0]
+    with suppress(ProcessLookupError):
+        os.killpg(opened[0].process.pid, signal.SIGKILL)
+    opened[0].whole.set()
+    opened[0].process.wait()
+
+
+def test_the_viewer_listens_on_loopback(tmp_path, window):
+    Recorder(tmp_path / "run.rrd", CAMERA)
+    parent, addresses = psutil.Process(window("--serve-relay").process.pid), set()
+    while not addresses:
+        assert parent.status() != psutil.STATUS_ZOMBIE
+        sockets = [c for p in (parent, *parent.children(recursive=True)) for c in p.net_connections()]
+        addresses = {c.laddr.ip for c in sockets if c.status == "LISTEN"}
+        time.sleep(0.05)
+    assert addresses == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("mishap", [signal.SIGKILL, signal.SIGSTOP], ids=["closed", "frozen"])
+def test_the_run_does_not_wait_for_the_viewer(tmp_path, monkeypatch, window, mishap):
+    def stricken(path):
+        opened.append(window("--save", str(tmp_path / "seen.rrd")))
+        os.killpg(opened[0].process.pid, mishap)
+        return opened[0]
+
+    opened = []
+    monkeypatch.setattr("dynvo.pipeline.run.has_display", lambda: True)
+    monkeypatch.setattr("dynvo.pipeline.run.Window", stricken)
+    monkeypatch.setattr("dynvo.viewer.window.PATIENCE", 0)
+    summary = track_sequence(noisy_sequence(60), ScriptedOdometry(), tmp_path, view=True)
+    assert (summary["state"], poses_in(tmp_path / "run.rrd")) == ("complete", 60)
+    if mishap == signal.SIGSTOP:
+        assert opened[0].feeder.is_alive()  # the pipe is full
+        os.killpg(opened[0].process.pid, signal.SIGCONT)
+        opened[0].process.wait()
+        assert poses_in(tmp_path / "seen.rrd") == 60  # it catches up
+
+
+def test_without_a_display_the_run_goes_on_and_says_so(tmp_path, monkeypatch):
+    monkeypatch.setattr("dynvo.pipeline.run.has_display", lambda: False)
+    summary = track_sequence(blank_sequence(2), ScriptedOdometry(), tmp_path, view=True)
+    assert (summary["state"], summary["notes"]) == ("complete", ["there is no display for the viewer"])
