@@ -8,7 +8,6 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from dynvo.camera import Camera
-from dynvo.config import Settings, read_yaml
 from dynvo.datasets.given import Given
 from dynvo.datasets.images import SUFFIXES
 from dynvo.datasets.sequence import FrameFiles, Sequence, pair_nearest
@@ -17,6 +16,7 @@ from dynvo.datasets.trajectory import read_trajectory
 from dynvo.datasets.truth import Truth
 from dynvo.errors import InputError
 from dynvo.geometry.se3 import rigid
+from dynvo.yaml_files import Settings, read_yaml
 
 DEPTH_SCALE = 5000.0
 LONGEST_GAP = 0.02  # seconds between an image and its depth
