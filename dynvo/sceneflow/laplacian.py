@@ -21,16 +21,16 @@ def twin(values: Tensor, weights: Tensor) -> Tensor:
     blocks = diagonal.diag_embed() - across.diag_embed(1) - across.diag_embed(-1)
     links = down[..., None].unbind(1)
 
-    inverse_depths: list[Tensor] = []
+    inverses: list[Tensor] = []
     rows: list[Tensor] = []
     for n, (block, right) in enumerate(zip(blocks.unbind(1), values.unbind(1), strict=True)):
         if n:
-            block = block - links[n - 1] * inverse_depths[-1] * links[n - 1].mT
+            block = block - links[n - 1] * inverses[-1] * links[n - 1].mT
             right = right + links[n - 1] * rows[-1]
-        inverse_depths.append(torch.linalg.inv_ex(block).inverse_depth)
-        rows.append(inverse_depths[-1] @ right)
+        inverses.append(torch.linalg.inv_ex(block).inverse)
+        rows.append(inverses[-1] @ right)
     for n in reversed(range(len(links))):
-        rows[n] = rows[n] + inverse_depths[n] @ (links[n] * rows[n + 1])
+        rows[n] = rows[n] + inverses[n] @ (links[n] * rows[n + 1])
     return torch.stack(rows, 1)
 
 
