@@ -5,7 +5,7 @@ find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 find_package(OpenMP REQUIRED)
 
-set(SOURCES common/module.cpp network/network.cpp imaging/images.cpp tracking/tracking.cpp)
+set(SOURCES common/module.cpp network/network.cpp imaging/images.cpp tracking/objects.cpp tracking/direct.cpp)
 list(TRANSFORM SOURCES PREPEND dynvo/csrc/)
 
 # One module for each instruction set, so that the linker cannot mix their inline functions.

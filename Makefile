@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test lint
+.PHONY: demo test lint stubs
 
 demo: $(INSTALLED)
 	$(BIN)/dynvo demo
@@ -15,6 +15,9 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+stubs: $(INSTALLED)
+	$(BIN)/python tests/stubs.py
 
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard dynvo/csrc/*/*)
 	$(PYTHON) -m venv .venv

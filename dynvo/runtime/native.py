@@ -3,6 +3,7 @@
 import os
 from importlib import import_module
 from types import ModuleType
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch  # first, so that the kernels share its OpenMP threads
@@ -18,7 +19,10 @@ INSTRUCTION_SETS: list[str] = load("baseline").instruction_sets()
 INSTRUCTION_SET = os.environ.get("DYNVO_ISA") or INSTRUCTION_SETS[-1]
 if INSTRUCTION_SET not in INSTRUCTION_SETS:
     raise ConfigError(f"DYNVO_ISA is {INSTRUCTION_SET!r}, but this CPU has: {', '.join(INSTRUCTION_SETS)}")
-kernels = load(INSTRUCTION_SET)
+if TYPE_CHECKING:
+    import dynvo._kernels as kernels  # the stub
+else:
+    kernels = load(INSTRUCTION_SET)
 threads = torch.get_num_threads  # that the kernels may use
 
 

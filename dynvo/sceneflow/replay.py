@@ -80,7 +80,7 @@ class ReplayGraph:
                 taken.append((last[view.storage], home))
             held[place] = view.on(homes[view.storage])
         self.unbound = {call for call, _, _, view in uses if view.storage not in homes}
-        self.bound = [
+        self.bound: list[Any] = [
             None if n in self.unbound else bind(*given, 0) for n, (bind, given) in enumerate(self.calls)
         ]
 

@@ -1,7 +1,9 @@
-// What the files that bind kernels share. Kernels take plain arrays and write into the caller's.
+// How a kernel reaches Python. Kernels take plain arrays and write into the caller's.
+// After a change to a kernel's arguments, `make stubs` updates what mypy knows of them.
 #pragma once
 
 #include <nanobind/nanobind.h>
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -9,12 +11,35 @@
 
 namespace dynvo {
 
-constexpr nanobind::call_guard<nanobind::gil_scoped_release> kUnlocked;
-constexpr auto kAny = nanobind::arg();
-constexpr auto kOptional = nanobind::arg().none();
+// The name of an array argument that may be None. The kernel asks the array's `is_valid()`.
+struct Optional {
+  const char* name;
+};
+
+// Whether a kernel can write into an argument of this type.
+template <class T> constexpr bool kIsOutput = false;
+template <class T, class... Rest> constexpr bool kIsOutput<nanobind::ndarray<T, Rest...>> = !std::is_const_v<T>;
+template <class T> constexpr bool kIsOutput<std::vector<T>> = kIsOutput<T>;
+template <class T, size_t kSize> constexpr bool kIsOutput<std::array<T, kSize>> = kIsOutput<T>;
+
+// nanobind copies an array of the wrong type or layout. With `kExact` it raises TypeError instead.
+template <bool kExact> auto argument(const char* name) {
+  if constexpr (kExact) return nanobind::arg(name).noconvert();
+  else return nanobind::arg(name);
+}
+template <bool kExact> auto argument(Optional optional) { return argument<kExact>(optional.name).none(); }
+
+// Gives Python a kernel, with one name for each argument. It runs without the GIL, and no output is a copy.
+template <class R, class... A, class... Names>
+void define(nanobind::module_& m, const char* name, R (*kernel)(A...), Names... names) {
+  static_assert(sizeof...(A) == sizeof...(Names), "give one name for each argument");
+  m.def(name, kernel, argument<kIsOutput<std::decay_t<A>>>(names)...,
+        nanobind::call_guard<nanobind::gil_scoped_release>());
+}
 
 void bind_network(nanobind::module_& m);
 void bind_images(nanobind::module_& m);
-void bind_tracking(nanobind::module_& m);
+void bind_objects(nanobind::module_& m);
+void bind_direct(nanobind::module_& m);
 
 }  // namespace dynvo

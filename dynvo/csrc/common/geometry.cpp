@@ -5,10 +5,10 @@
 using namespace dynvo;
 
 NB_MODULE(_geometry, m) {
-  m.def("to_rows", rigid::to_rows);
-  m.def("from_rows", rigid::from_rows);
-  m.def("to_vectors", rigid::to_vectors);
-  m.def("from_vectors", rigid::from_vectors);
-  m.def("inverse", rigid::inverse);
-  m.def("about_pivots", rigid::about_pivots);
+  define(m, "to_rows", rigid::to_rows, "motions", "rows");
+  define(m, "from_rows", rigid::from_rows, "rows", "motions");
+  define(m, "to_vectors", rigid::to_vectors, "motions", "vectors");
+  define(m, "from_vectors", rigid::from_vectors, "vectors", "motions");
+  define(m, "inverse", rigid::inverse, "motions", "inverses");
+  define(m, "about_pivots", rigid::about_pivots, "pivots", "translations", "rotations", "motions");
 }

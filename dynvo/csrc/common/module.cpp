@@ -35,7 +35,7 @@ static void meet(int threads) {
 DYNVO_DEFINE(DYNVO_MODULE, m) {
   m.def("instruction_sets", instruction_sets);
   m.def("has_bfloat16", has_bfloat16);
-  m.def("meet", meet);
+  define(m, "meet", meet, "threads");
   m.attr("LANES") = kLanes;
-  bind_network(m), bind_images(m), bind_tracking(m);
+  bind_network(m), bind_images(m), bind_objects(m), bind_direct(m);
 }

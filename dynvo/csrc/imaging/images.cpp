@@ -7,16 +7,18 @@
 #include "subpixel.h"
 
 void dynvo::bind_images(nanobind::module_& m) {
-  m.def("shrink", filters::shrink, kUnlocked);
-  m.def("resample", filters::resample, kUnlocked);
-  m.def("invert", filters::invert, kAny, kOptional, kAny, kAny, kUnlocked);
-  m.def("blur", filters::blur<float>, kUnlocked);
-  m.def("blur", filters::blur<uint8_t>, kUnlocked);
-  m.def("local_contrast", filters::local_contrast, kUnlocked);
-  m.def("halve", filters::halve, kUnlocked);
-  m.def("fill_holes", filters::fill_holes, kUnlocked);
-  m.def("assign_owners", owners::assign, kUnlocked);
-  m.def("match_stereo", stereo::match, kUnlocked);
-  m.def("refine_disparity", subpixel::refine, kUnlocked);
-  m.def("render", raycast::render, kUnlocked);
+  define(m, "shrink", filters::shrink, "image", "side", "small", "threads");
+  define(m, "resample", filters::resample, "image", "places", "out", "threads");
+  define(m, "invert", filters::invert, "values", Optional{"sources"}, "out", "threads");
+  define(m, "blur", filters::blur<float>, "image", "out", "threads");
+  define(m, "blur", filters::blur<uint8_t>, "image", "out", "threads");
+  define(m, "local_contrast", filters::local_contrast, "grey", "out", "threads");
+  define(m, "halve", filters::halve, "image", "holes", "half", "threads");
+  define(m, "fill_holes", filters::fill_holes, "inverse_depth", "filled", "threads");
+  define(m, "assign_owners", owners::assign, "inverse_depth", "intrinsics", "noise", "owners", "cells", "points",
+         "measured", "threads");
+  define(m, "match_stereo", stereo::match, "left", "right", "reach", "penalties", "disparity", "threads");
+  define(m, "refine_disparity", subpixel::refine, "left", "right", "given", "min_neighbours", "blank", "least",
+         "stretch", "column_offsets", "row_offsets", "refined", "threads");
+  define(m, "render", raycast::render, "shapes", "textures", "side", "intrinsics", "image", "depth", "numbers");
 }

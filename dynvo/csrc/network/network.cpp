@@ -12,7 +12,7 @@
 namespace dynvo {
 inline namespace DYNVO_MODULE {
 
-// A kernel with its arguments, for a tape.
+// A kernel with its arguments, for a replay graph.
 struct Call {
   std::function<void(int threads)> run;
 };
@@ -20,16 +20,17 @@ struct Call {
 }  // namespace DYNVO_MODULE
 
 // Defines `name`, and `later.name`, which gives a Call instead. The last argument is the number of threads.
-template <class... A, class... Extra>
-static void define(nanobind::module_& m, const char* name, void (*kernel)(A...), Extra... extra) {
-  m.def(name, kernel, extra..., kUnlocked);
+// A Call takes no copy of an input either, since it would go on reading that copy.
+template <class... A, class... Names>
+static void replayable(nanobind::module_& m, const char* name, void (*kernel)(A...), Names... names) {
+  define(m, name, kernel, names...);
   const auto later = [kernel](A... given) {
     return Call{[kernel, arguments = std::tuple<A...>(given...)](int threads) mutable {
       std::get<sizeof...(A) - 1>(arguments) = threads;
       std::apply(kernel, arguments);
     }};
   };
-  m.def_submodule("later").def(name, later, extra...);
+  m.def_submodule("later").def(name, later, argument<!std::is_arithmetic_v<A>>(names)...);
 }
 
 using Triples = In<-1, -1, -1, 3>;
@@ -58,23 +59,29 @@ static void run_calls(const std::vector<const Call*>& calls, int threads) {
 
 void bind_network(nanobind::module_& m) {
   nanobind::class_<Call>(m, "Call");
-  m.def("run_calls", run_calls, kUnlocked);
-  m.def("dense_se3_backward", dense_se3_backward, kUnlocked);
-  m.def("lookup_backward", lookup::backward, kUnlocked);
-  define(m, "dense_se3_forward", dense_se3_forward);
-  define(m, "lookup_forward", lookup::forward);
-  define(m, "correlation_level", lookup::make_level);
-  define(m, "induce", induce);
-  define(m, "compare_patches", patches::compare);
-  define(m, "convolve", convolve::forward, kAny, kAny, kAny, kAny, kAny, kAny, kOptional, kAny, kAny, kOptional,
-         kOptional, kAny, kAny);
-  define(m, "blocks", lite::blocks);
-  define(m, "normalised", lite::normalised);
-  define(m, "coarse_grid", lite::coarse_grid);
-  define(m, "with_depth", lite::with_depth);
-  define(m, "in_metres", lite::in_metres);
-  define(m, "with_cues", lite::with_cues);
-  define(m, "targets", lite::targets);
+  define(m, "run_calls", run_calls, "calls", "threads");
+  define(m, "dense_se3_backward", dense_se3_backward, "field", "points", "target", "confidence", "embedding",
+         "intrinsics", "radius", "exact", "step", "hessian", "by_step", "by_target", "by_confidence", "by_embedding",
+         "threads");
+  define(m, "lookup_backward", lookup::backward, "features", "levels", "at", "by_samples", "by_features", "by_levels",
+         "threads");
+  replayable(m, "dense_se3_forward", dense_se3_forward, "field", "points", "target", "confidence", "embedding",
+             "intrinsics", "radius", "exact", "step", "hessian", "moved", "threads");
+  replayable(m, "lookup_forward", lookup::forward, "features", "levels", "at", "samples", "threads");
+  replayable(m, "correlation_level", lookup::make_level, "features", "number", "level", "threads");
+  replayable(m, "induce", induce, "field", "inverse_depth", "intrinsics", "points", "seen", "motion", "threads");
+  replayable(m, "compare_patches", patches::compare, "field", "grey1", "inverse_depth1", "grey2", "inverse_depth2",
+             "intrinsics", "cues", "threads");
+  replayable(m, "convolve", convolve::forward, "input", "weights", "bias", "bfloat16", "stride", "dilation",
+             Optional{"plus"}, "activation", "activated", Optional{"gate"}, Optional{"kept"}, "output", "threads");
+  replayable(m, "blocks", lite::blocks, "image", "side", "out", "threads");
+  replayable(m, "normalised", lite::normalised, "features", "out", "threads");
+  replayable(m, "coarse_grid", lite::coarse_grid, "inverse_depth", "scale", "intrinsics", "shift",
+             "coarse_inverse_depth", "coarse_intrinsics", "threads");
+  replayable(m, "with_depth", lite::with_depth, "trunk", "inverse_depth", "out", "threads");
+  replayable(m, "in_metres", lite::in_metres, "field", "scale", "out", "threads");
+  replayable(m, "with_cues", lite::with_cues, "motion", "cues", "scale", "out", "threads");
+  replayable(m, "targets", lite::targets, "seen", "motion", "revision", "logits", "target", "confidence", "threads");
 }
 
 }  // namespace dynvo

@@ -1,0 +1,43 @@
+// Python's view of a frame, and of the kernels that segment it and track objects.
+#include "../common/bindings.h"
+#include "bodies.h"
+#include "surfaces.h"
+
+void dynvo::bind_objects(nanobind::module_& m) {
+  using namespace nanobind::literals;
+  using Pyramid = std::array<In<-1, -1>, kLevels>;
+  nanobind::set_leak_warnings(false);  // a tracker may well be alive when the program ends
+  nanobind::class_<View>(m, "View").def(
+      "__init__",
+      [](View* view, In<-1, -1> grey, In<-1, -1> inverse_depth, Pyramid contrasts, Pyramid inverse_depths,
+         Array<const int32_t, -1, -1> owners, In<3, -1> cells, In<-1, 3> points, Flags measured, std::array<float, 4> k,
+         float noise) {
+        const View made{grey,  inverse_depth, contrasts, inverse_depths,           owners,
+                        cells, points,        measured,  {k[0], k[1], k[2], k[3]}, noise};
+        made.check();
+        new (view) View(made);
+      },
+      "grey"_a, "inverse_depth"_a, "contrasts"_a, "inverse_depths"_a, "owners"_a, "cells"_a, "points"_a, "measured"_a,
+      "intrinsics"_a, "noise"_a);
+  define(m, "trace", trace, "view", "motions", "points", "cells", "inverse_depths", "inside", "alike");
+
+  define(m, "read_flow", flow::read, "view", "previous", "scaled", "target", "confidence", "scale", "noise", "field",
+         "table", "origins", "traced");
+  define(m, "fit_groups", flow::fit_groups, "view", "table", "groups", "priors", "motions");
+  define(m, "fit_weighted", flow::fit_weighted, "view", "table", "weights", "motion");
+  define(m, "cluster", flow::cluster, "view", "table", "field", "expected", "proposals", "min_support", "motions",
+         "members", "threads");
+  define(m, "weigh_evidence", evidence::weigh, "view", "previous", "table", "field", "motion", "belief", "out",
+         "threads");
+
+  define(m, "find_ground", surfaces::find_ground, "view", "belief", "ground");
+  define(m, "connect", surfaces::connect, "view", "included", "residual", "parts");
+  define(m, "tell_apart", surfaces::tell_apart, "view", "table", "residual", "noise_scale", "tracks", "motions",
+         "observability");
+  define(m, "spread_odds", surfaces::spread_odds, "view", "embedding", "weight", "log_odds", "threads");
+  define(m, "stand_out", surfaces::stand_out, "view", "bodies", "ground", "shares");
+  define(m, "gather_bodies", bodies::gather, "view", "of_cell", "places", "max_samples", "samples", "bounds",
+         "outlines", "centres", "boxes", "threads");
+  define(m, "claim_cells", bodies::claim, "view", "previous", "before", "shown", "maps", "claims");
+  define(m, "read_signs", bodies::read_signs, "samples", "bounds", "errors", "depth_lately", "signs");
+}
