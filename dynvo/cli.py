@@ -80,12 +80,13 @@ def demo(
     """Render a scene with movers, track it, score it and show it."""
     from dynvo import evaluation
     from dynvo.pipeline.console import progress_bar
-    from dynvo.results import files, layout, reader
+    from dynvo.results import layout, reader
+    from dynvo.results.folder import OutputFolder
     from dynvo.scenes import demo_scene
     from dynvo.scenes.sequence import render_sequence
 
     overwrite = overwrite or reader.read_summary(out).get("sequence") == DEMO  # an earlier demo is no loss
-    files.earlier_results(out, layout.ALL_FILES, overwrite)
+    OutputFolder(out).check(layout.run_files(), layout.run_files(masks, False, body=False), overwrite)
     config = _config(None, weights=weights, device=device)
     with progress_bar("rendering", frames) as advance:
         sequence = render_sequence(DEMO, demo_scene(seed), [k / DEMO_RATE for k in range(frames)], advance)
@@ -183,10 +184,8 @@ def flow(
     from dynvo.datasets.kitti_scene_flow import find_scenes
     from dynvo.pipeline import flow as flow_pipeline
     from dynvo.pipeline.console import progress_bar, show_summary
-    from dynvo.results import files
     from dynvo.sceneflow import SceneFlow
 
-    files.earlier_results(out, flow_pipeline.ALL_FILES, overwrite)
     network = SceneFlow(weights or "lite", device or "auto", iterations, scene_scale)
     if scenes := find_scenes(source, disparities):
         if intrinsics or distortion or depth_scale or baseline or calibration:
@@ -299,19 +298,20 @@ def _track(sequence: "Sequence", config: "Config", out: Path, **options: Any) ->
 def _track_all(sequences: list["Sequence"], config: "Config", out: Path, **options: Any) -> None:
     """One that fails does not stop the others."""
     from dynvo.pipeline.console import show_table
-    from dynvo.results import files, layout
+    from dynvo.results import layout
+    from dynvo.results.folder import OutputFolder
 
     names = [sequence.name for sequence in sequences]
     if len(set(names)) < len(names):
         names = [f"{number}_{name}" for number, name in enumerate(names, 1)]
     for name in names:
-        files.earlier_results(out / name, layout.ALL_FILES, options["overwrite"])
+        OutputFolder(out / name).check(layout.run_files(), "", options["overwrite"])
     summaries: dict[str, dict[str, Any]] = {}
     failures = []
     for name, sequence in zip(names, sequences, strict=True):
         try:
             summaries[name] = _track(sequence, config, out / name, **options)
-        except InputError as error:
+        except DynvoError as error:
             summaries[name] = {"state": "failed"}
             failures.append(str(error))
         if interrupted := summaries[name]["state"] == "interrupted":

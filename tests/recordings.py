@@ -1,5 +1,7 @@
 """Small recordings and results with known contents, for the tests of everything around the estimator."""
 
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -104,6 +106,17 @@ class ScriptedOdometry:
 
     def describe(self):
         return {"weights": "scripted"}
+
+
+def approaching(image1, image2, depth1, depth2, camera):
+    """Stands in for the network: everything comes 2 m nearer and moves by (5, -1) pixels."""
+    import torch  # slow to load, and few tests need it
+
+    field, flow2d, flow3d = (
+        torch.tensor(values).expand(*depth1.shape, -1)
+        for values in ([0, 0, -2.0, 0, 0, 0, 1], [5.0, -1], [0, 0, -2.0])
+    )
+    return SimpleNamespace(field=field, flow2d=flow2d, flow3d=flow3d)
 
 
 def blank_sequence(count, truth=None):

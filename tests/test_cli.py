@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from recordings import ScriptedOdometry, grey, save, true_camera, tum_folder
+from recordings import ScriptedOdometry, blank_sequence, grey, save, true_camera, tum_folder
 
 from dynvo import open_sequence
 from dynvo.cli import main
@@ -131,7 +131,7 @@ def test_the_demo_keeps_its_truth_and_replaces_only_itself(dynvo, scripted, tmp_
         )
         assert mover.left == np.nonzero(view.labels == mover.id)[1].min()
     assert (tmp_path / "out/demo/plot_objects.png").exists()
-    (tmp_path / "out/demo/summary.json").write_text('{"sequence": "mine"}')
+    track_sequence(blank_sequence(2), ScriptedOdometry(), "out/demo", overwrite=True)
     assert "--overwrite" in dynvo("demo --frames 2 --no-view")[0]
 
 

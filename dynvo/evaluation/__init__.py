@@ -7,6 +7,8 @@ from dynvo.datasets.truth import Truth
 from dynvo.evaluation.camera import compare_paths
 from dynvo.evaluation.objects import place_truth, score_objects
 from dynvo.results import files, layout, load_results
+from dynvo.results.folder import OutputFolder
+from dynvo.results.reader import require_summary
 
 __all__ = ["evaluate"]
 
@@ -16,7 +18,14 @@ def evaluate(folder: Path | str, truth_file: Path | None = None, plots: bool = T
 
     The scores are empty where no truth covers the run.
     """
-    results = load_results(folder)
+    require_summary(Path(folder))  # no manifest is left in a folder that holds no results
+    with OutputFolder(folder).locked() as locked:
+        return score_folder(locked, truth_file, plots)
+
+
+def score_folder(folder: OutputFolder, truth_file: Path | None, plots: bool) -> dict[str, float]:
+    """`evaluate`, for a caller that holds the folder's lock."""
+    results = load_results(folder.path)
     truth = Truth(*read_trajectory(truth_file)) if truth_file else results.truth
     comparison = compare_paths(results.times, results.poses, truth) if truth else None
     scores = dict(comparison.scores) if comparison else {}
@@ -34,5 +43,6 @@ def evaluate(folder: Path | str, truth_file: Path | None = None, plots: bool = T
             contents[layout.ERROR_PLOT] = plot_errors(comparison)
         if len(results.objects) or labels is not None:
             contents[layout.OBJECT_PLOT] = plot_objects(results, labels)
-    files.replace({results.folder / name: content for name, content in contents.items()})
+    folder.replace(contents, edited=layout.SUMMARY)
+    folder.remove(set(layout.PLOTS) - contents.keys() if plots else ())
     return scores

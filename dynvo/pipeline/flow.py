@@ -1,8 +1,10 @@
 """Scene flow alone: a KITTI submission from a scene-flow split, or files for each pair of a sequence."""
 
+import re
 import shutil
 import struct
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import lru_cache
 from io import BytesIO
 from itertools import pairwise
@@ -18,7 +20,8 @@ from dynvo.datasets.kitti_scene_flow import CHANNELS, SUBMISSION, Scene, encode_
 from dynvo.errors import InputError, OutputError
 from dynvo.evaluation.flow import RATES, count_outliers
 from dynvo.imaging.lens import Lens
-from dynvo.results import files, layout
+from dynvo.results import files
+from dynvo.results.folder import OutputFolder
 from dynvo.runtime.queues import read_ahead
 from dynvo.segmentation.segments import rigid_segments
 from dynvo.viewer.flow_pictures import flow_picture, segment_picture, twist_picture
@@ -26,14 +29,13 @@ from dynvo.viewer.flow_pictures import flow_picture, segment_picture, twist_pict
 if TYPE_CHECKING:
     from dynvo.sceneflow import SceneFlow
 
+FORMAT_VERSION = 1
 SUMMARY = "flow.json"
 ARRAYS = ("field", "flow2d", "flow3d")
 PAIR_FILES = (".npz", ".flo", "_flow.png", "_twist.png", "_segments.png")
-ALL_FILES = (
-    SUMMARY,
-    *(f"{kind}/{layout.NUMBERED}_10.png" for kind in SUBMISSION),
-    *(f"pairs/{layout.NUMBERED}{ending}" for ending in PAIR_FILES),
-)
+SPLIT_FILES = rf"flow\.json|({'|'.join(SUBMISSION)})/\d{{6}}_10\.png"
+SEQUENCE_FILES = rf"flow\.json|pairs/\d{{6,}}({'|'.join(map(re.escape, PAIR_FILES))})"
+ALL_FILES = f"{SPLIT_FILES}|{SEQUENCE_FILES}"
 
 
 class Pinhole(NamedTuple):
@@ -64,43 +66,54 @@ def flow_of_split(
     scenes: list[Scene], flow: "SceneFlow", out: Path, overwrite: bool, on_pair: Callable[[], None]
 ) -> dict[str, Any]:
     require_files(scenes, truth=False)
-    files.clear_results(out, ALL_FILES, overwrite)
     counts = np.zeros((len(RATES), 2))
-    for scene in scenes:
-        camera = scene.camera()
-        first, second = (_filled(pinhole(frame, camera)) for frame in scene.frames())
-        motion = _estimate(flow, first, second)
-        depths = first.depth[..., None], (first.depth[..., None] + motion["flow3d"][..., 2:]).clip(1e-3)
-        maps = [camera.fx * (camera.baseline or 0) / depth for depth in depths] + [motion["flow2d"]]
-        paths = [out / kind / scene.file_name for kind in SUBMISSION]
-        files.replace({path: files.png(encode_map(values)) for path, values in zip(paths, maps, strict=True)})
-        if truth := scene.truth(first.depth.shape):
-            counts += count_outliers(list(map(read_map, paths, CHANNELS)), truth)  # as rounded in the files
-        on_pair()
-    scores = {rate: 100 * wrong / known for rate, (wrong, known) in zip(RATES, counts, strict=True) if known}
-    return _summarise(out, {"pairs": len(scenes), "scores": scores})
+    with OutputFolder(out).locked() as folder:
+        folder.clear(ALL_FILES, SPLIT_FILES, overwrite)
+        for scene in scenes:
+            counts += _submit(scene, flow, folder)
+            on_pair()
+        rates = zip(RATES, counts, strict=True)
+        scores = {rate: 100 * wrong / known for rate, (wrong, known) in rates if known}
+        return _summarise(folder, {"pairs": len(scenes), "scores": scores})
+
+
+def _submit(scene: Scene, flow: "SceneFlow", folder: OutputFolder) -> np.ndarray | int:
+    """Writes the scene's three maps, and counts their outliers as they are rounded in the files."""
+    camera = scene.camera()
+    first, second = (_filled(pinhole(frame, camera)) for frame in scene.frames())
+    motion = _estimate(flow, first, second)
+    depths = first.depth[..., None], (first.depth[..., None] + motion["flow3d"][..., 2:]).clip(1e-3)
+    maps = [camera.fx * (camera.baseline or 0) / depth for depth in depths] + [motion["flow2d"]]
+    names = [f"{kind}/{scene.file_name}" for kind in SUBMISSION]
+    folder.replace({name: files.png(encode_map(values)) for name, values in zip(names, maps, strict=True)})
+    if truth := scene.truth(first.depth.shape):
+        return count_outliers(list(map(read_map, (folder.path / name for name in names), CHANNELS)), truth)
+    return 0
 
 
 def flow_of_sequence(
     sequence: Sequence, flow: "SceneFlow", out: Path, overwrite: bool, on_pair: Callable[[], None]
 ) -> dict[str, Any]:
-    times = []
+    folder, times = OutputFolder(out), []
+    folder.check(ALL_FILES, SEQUENCE_FILES, overwrite)
     frames = (pinhole(frame, sequence.camera) for frame in sequence)
-    for number, (first, second) in enumerate(pairwise(read_ahead(frames))):
-        contents = _pair_files(_estimate(flow, first, second), first)
-        if number == 0:
-            files.clear_results(out, ALL_FILES, overwrite)
-            if (needed := sum(map(len, contents)) * (len(sequence) - 1)) > shutil.disk_usage(out).free:
-                raise OutputError(f"{out}: has no room for {needed / 1e9:.1f} GB; use --stop or --stride")
-        paths = (out / "pairs" / f"{number:06d}{ending}" for ending in PAIR_FILES)
-        files.replace(dict(zip(paths, contents, strict=True)))
-        times.append([first.frame.time, second.frame.time])
-        on_pair()
-    if not times:
-        raise InputError(f"{sequence.name}: scene flow needs two frames")
-    notes = sequence.notes + ["the results lie on the undistorted images"] * bool(sequence.camera.distortion)
-    about = {"sequence": sequence.name, "pairs": len(times), "notes": notes, "times": times}
-    return _summarise(out, about | {"absent_files": sequence.absent, "unreadable": sequence.unreadable})
+    with ExitStack() as lock:
+        for number, (first, second) in enumerate(pairwise(read_ahead(frames))):
+            contents = _pair_files(_estimate(flow, first, second), first)
+            if number == 0:  # input that fails at once leaves `out` as it was
+                lock.enter_context(folder.locked()).clear(ALL_FILES, SEQUENCE_FILES, overwrite)
+                if (size := sum(map(len, contents)) * (len(sequence) - 1)) > shutil.disk_usage(out).free:
+                    raise OutputError(f"{out}: has no room for {size / 1e9:.1f} GB; use --stop or --stride")
+            names = (f"pairs/{number:06d}{ending}" for ending in PAIR_FILES)
+            folder.replace(dict(zip(names, contents, strict=True)))
+            times.append([first.frame.time, second.frame.time])
+            on_pair()
+        if not times:
+            raise InputError(f"{sequence.name}: scene flow needs two frames")
+        undistorted = ["the results lie on the undistorted images"] * bool(sequence.camera.distortion)
+        about = {"sequence": sequence.name, "pairs": len(times), "times": times}
+        skipped = {"absent_files": sequence.absent, "unreadable": sequence.unreadable}
+        return _summarise(folder, about | skipped | {"notes": sequence.notes + undistorted})
 
 
 def _estimate(flow: "SceneFlow", first: Pinhole, second: Pinhole) -> dict[str, np.ndarray]:
@@ -115,7 +128,7 @@ def _pair_files(motion: dict[str, np.ndarray], first: Pinhole) -> list[bytes]:
     """The contents of PAIR_FILES."""
     field, flow2d = motion["field"], motion["flow2d"]
     segments, motions = rigid_segments(field, first.depth, first.camera)
-    about = {"format": np.array(layout.FORMAT_VERSION), "intrinsics": first.camera.intrinsics}
+    about = {"format": np.array(FORMAT_VERSION), "intrinsics": first.camera.intrinsics}
     np.savez(arrays := BytesIO(), allow_pickle=False, segments=segments, motions=motions, **motion, **about)
     middlebury = struct.pack("<4sii", b"PIEH", *segments.shape[::-1]) + flow2d.astype("<f4").tobytes()
     pictures = flow_picture(flow2d), twist_picture(field), segment_picture(segments, first.image)
@@ -130,6 +143,6 @@ def _filled(view: Pinhole) -> Pinhole:
     return view._replace(depth=view.depth[tuple(nearest)])
 
 
-def _summarise(out: Path, summary: dict[str, Any]) -> dict[str, Any]:
-    files.replace({out / SUMMARY: files.json_bytes({"format": layout.FORMAT_VERSION} | summary)})
+def _summarise(folder: OutputFolder, summary: dict[str, Any]) -> dict[str, Any]:
+    folder.replace({SUMMARY: files.json_bytes({"format": FORMAT_VERSION} | summary)})
     return summary

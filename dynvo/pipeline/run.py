@@ -14,12 +14,14 @@ import cv2
 import numpy as np
 
 from dynvo.datasets import Frame, Sequence
-from dynvo.errors import InputError
-from dynvo.evaluation import evaluate
+from dynvo.errors import ConfigError, InputError
+from dynvo.evaluation import score_folder
+from dynvo.geometry.se3 import is_rigid
 from dynvo.imaging.lens import Lens
 from dynvo.result import Result
-from dynvo.results import ResultWriter, files, layout
+from dynvo.results import ResultWriter, layout
 from dynvo.results.cloud import StaticMap
+from dynvo.results.folder import OutputFolder
 from dynvo.runtime.queues import Behind, read_ahead
 from dynvo.viewer import Recorder, Window, has_display
 
@@ -43,9 +45,13 @@ def track_sequence(
 
     Setting `stop` ends the run after the current frame. However it ends, the finished frames are kept.
     """
-    out = Path(out)
-    files.earlier_results(out, layout.ALL_FILES, overwrite)
-    truth = sequence.truth()
+    folder, truth, mount = OutputFolder(out), sequence.truth(), odometry.config.camera_to_body
+    if mount and not is_rigid(np.array(mount)):
+        raise ConfigError(
+            "camera_to_body must be a rotation with a translation as its last column, above 0 0 0 1"
+        )
+    planned = layout.run_files(masks, static_map, bool(truth), bool(mount), plots=False)
+    folder.check(layout.run_files(), planned, overwrite)
     notes = list(sequence.notes)
     watched = view and has_display()
     if view and not watched:
@@ -57,17 +63,16 @@ def track_sequence(
     bursts = cv2.getNumberOfCPUs() == 2 and not sequence.live and odometry.config.threads != 1
     with closing(_tracked(sequence, odometry, seconds, bursts)) as tracked, ExitStack() as ending:
         first = next(tracked)  # input that fails at once leaves `out` as it was
+        ending.enter_context(folder.locked()).clear(layout.run_files(), planned, overwrite)
         about = {
             "sequence": sequence.name,
             "camera": asdict(sequence.camera),
             "rectified": bool(sequence.rectifier),
         }
-        writer = ResultWriter(
-            out, about | odometry.describe(), masks, overwrite, odometry.config.camera_to_body
-        )
+        writer = ResultWriter(folder, about | odometry.describe(), masks, mount)
         if truth:
             writer.keep_truth(truth)
-        recorder = Recorder(out / layout.RECORDING, sequence.camera, watched)
+        recorder = Recorder(folder.grow(layout.RECORDING), sequence.camera, watched)
         window = Window(recorder.path) if watched else None
         if window:
             ending.callback(window.finish)
@@ -117,8 +122,8 @@ def track_sequence(
             writer.finish(physical, odometry.describe() | report, backdated)
             if cloud:
                 turn = rectifier.turn.T if rectifier else np.eye(4)
-                files.replace({out / layout.MAP: cloud.ply(turn @ poses)})
-    return writer.summary | {"scores": evaluate(out, plots=False) if truth else {}}
+                folder.replace({layout.MAP: cloud.ply(turn @ poses)})
+        return writer.summary | {"scores": score_folder(folder, None, plots=False) if truth else {}}
 
 
 def _tracked(

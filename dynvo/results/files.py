@@ -2,7 +2,7 @@
 
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -13,32 +13,14 @@ import numpy as np
 from dynvo.errors import OutputError
 
 
-def earlier_results(folder: Path, patterns: Iterable[str], overwrite: bool) -> list[Path]:
-    """The files that new results would replace. There may be none unless `overwrite` is set."""
-    if folder.exists() and not folder.is_dir():
-        raise OutputError(f"{folder}: is a file; --out takes a folder")
-    found = [path for pattern in patterns for path in folder.glob(pattern)]
-    if found and not overwrite:
-        raise OutputError(f"{folder}: holds earlier results; give --overwrite, or another folder")
-    return found
-
-
-def clear_results(folder: Path, patterns: Iterable[str], overwrite: bool) -> None:
-    for path in earlier_results(folder, patterns, overwrite):
-        path.unlink()
-    folder.mkdir(parents=True, exist_ok=True)
-
-
 def append(texts: Mapping[Path, str]) -> None:
     """To all of the files or to none: half a row makes a file unreadable, and half a frame misleads."""
     sizes = {}
     try:
         for path, text in texts.items():
-            with _naming(path):
-                path.parent.mkdir(exist_ok=True)
-                with path.open("ab") as file:
-                    sizes[path] = file.tell()
-                    file.write(text.encode())
+            with naming(path), path.open("ab") as file:
+                sizes[path] = file.tell()
+                file.write(text.encode())
     except OutputError:
         for path, size in sizes.items():
             os.truncate(path, size)
@@ -47,10 +29,10 @@ def append(texts: Mapping[Path, str]) -> None:
 
 def replace(contents: Mapping[Path, bytes]) -> None:
     """Write every file aside, and only then move them into place."""
-    drafts = {path: path.with_name(f".{path.name}.part") for path in contents}
+    drafts = {path: draft_of(path) for path in contents}
     try:
         for path, draft in drafts.items():
-            with _naming(path):
+            with naming(path):
                 path.parent.mkdir(parents=True, exist_ok=True)
                 draft.write_bytes(contents[path])
         for path, draft in drafts.items():
@@ -60,6 +42,10 @@ def replace(contents: Mapping[Path, bytes]) -> None:
             with suppress(OSError):
                 draft.unlink()
         raise
+
+
+def draft_of(path: Path) -> Path:
+    return path.with_name(f".{path.name}.part")
 
 
 def png(pixels: np.ndarray) -> bytes:
@@ -74,7 +60,8 @@ def json_bytes(content: Mapping[str, Any]) -> bytes:
 
 
 @contextmanager
-def _naming(path: Path) -> Iterator[None]:
+def naming(path: Path) -> Iterator[None]:
+    """Turns the system's errors into ours, with the file's name."""
     try:
         yield
     except OSError as error:

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,15 @@ class Results:
     poses: np.ndarray  # N×4×4
     frames: pd.DataFrame
     objects: pd.DataFrame
-    truth: Truth | None
+
+    @cached_property
+    def truth(self) -> Truth | None:
+        """Read on first use, since a file of that name may be the user's, in another format."""
+        if not (self.folder / layout.TRUE_CAMERA).is_file():
+            return None
+        path, columns = self.folder / layout.TRUE_OBJECTS, ["time", "id", "moving", *layout.BOX, *POSE]
+        table = _read_csv(path, columns) if path.is_file() else None
+        return Truth(*read_trajectory(self.folder / layout.TRUE_CAMERA), table)
 
     def mask(self, frame: int) -> np.ndarray:
         path = self.folder / layout.mask_name(frame)
@@ -36,21 +45,21 @@ class Results:
 def load_results(folder: Path | str) -> Results:
     """Also reads the folder of a run that was killed, or is still going."""
     folder = Path(folder)
-    if not (summary := read_summary(folder)):
-        raise OutputError(f"{folder}: not a folder of results: it has no readable {layout.SUMMARY}")
-    if (version := summary.get("format")) != layout.FORMAT_VERSION:
-        raise OutputError(
-            f"{folder / layout.SUMMARY}: has format {version}; this dynvo reads {layout.FORMAT_VERSION}"
-        )
+    summary = require_summary(folder)
     frames = _read_csv(folder / layout.FRAMES, layout.FRAME_COLUMNS)
     objects = _read_csv(folder / layout.OBJECTS, layout.OBJECT_COLUMNS)
     times, poses = read_trajectory(folder / layout.TUM)
-    known = None
-    if (folder / layout.TRUE_CAMERA).is_file():
-        path, columns = folder / layout.TRUE_OBJECTS, ["time", "id", "moving", *layout.BOX, *POSE]
-        table = _read_csv(path, columns) if path.is_file() else None
-        known = Truth(*read_trajectory(folder / layout.TRUE_CAMERA), table)
-    return Results(folder, summary, times, poses, frames, objects[objects.frame < len(times)], known)
+    return Results(folder, summary, times, poses, frames, objects[objects.frame < len(times)])
+
+
+def require_summary(folder: Path) -> dict[str, Any]:
+    if not (summary := read_summary(folder)):
+        raise OutputError(f"{folder}: not a folder of results: it has no readable {layout.SUMMARY}")
+    if (version := summary.get("format")) not in range(1, layout.FORMAT_VERSION + 1):
+        raise OutputError(
+            f"{folder / layout.SUMMARY}: has format {version}; this dynvo reads up to {layout.FORMAT_VERSION}"
+        )
+    return summary
 
 
 def read_summary(folder: Path) -> dict[str, Any]:

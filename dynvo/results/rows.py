@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dynvo.errors import ConfigError
-from dynvo.geometry.se3 import is_rigid, rigid, to_rows
+from dynvo.geometry.se3 import rigid, to_rows
 from dynvo.result import MovingObject
 from dynvo.results import layout
 
@@ -26,10 +25,6 @@ class Formatter:
     """Takes a run's rows in order, since a mover's orientation is chained from its motions."""
 
     def __init__(self, camera_to_body: np.ndarray | None) -> None:
-        if camera_to_body is not None and not is_rigid(camera_to_body):
-            raise ConfigError(
-                "camera_to_body must be a rotation with a translation as its last column, above 0 0 0 1"
-            )
         self.camera_to_body = camera_to_body
         self.orientations: dict[int, np.ndarray] = {}
 

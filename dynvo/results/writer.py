@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from dynvo.datasets.truth import Truth
 from dynvo.geometry.se3 import to_rows
 from dynvo.result import MovingObject, Result
 from dynvo.results import files, layout
+from dynvo.results.folder import OutputFolder
 from dynvo.results.rows import Formatter, Row, tum_line
 
 HEADINGS = {
@@ -27,35 +27,35 @@ HEADINGS = {
 class ResultWriter:
     def __init__(
         self,
-        folder: Path,
+        folder: OutputFolder,
         summary: dict[str, Any],
         masks: bool = False,
-        overwrite: bool = False,
         camera_to_body: ArrayLike | None = None,
     ) -> None:
         self.folder, self.masks = folder, masks
         self.summary = {"format": layout.FORMAT_VERSION, "state": "running"} | summary
         self.rows: list[Row] = []
         self.formatter = Formatter(None if camera_to_body is None else np.array(camera_to_body))
-        files.clear_results(folder, layout.ALL_FILES, overwrite)
+        for name in HEADINGS:
+            folder.grow(name)
         self._replace_all([])
 
     def keep_truth(self, truth: Truth) -> None:
         """So that the folder can be scored without the data set."""
         path = "".join(map(tum_line, truth.times, to_rows(truth.poses)))
-        contents = {self.folder / layout.TRUE_CAMERA: path.encode()}
+        contents = {layout.TRUE_CAMERA: path.encode()}
         if truth.objects is not None:
             table = truth.objects.to_csv(index=False, float_format="%.6f")
-            contents[self.folder / layout.TRUE_OBJECTS] = table.encode()
-        files.replace(contents)
+            contents[layout.TRUE_OBJECTS] = table.encode()
+        self.folder.replace(contents)
 
     def add(self, result: Result) -> None:
         metres, radians = np.sqrt(np.diag(result.covariance).reshape(2, 3).sum(1))
         sigma = np.array([metres, np.degrees(radians)])
         row = Row(len(self.rows), result.time, result.pose.copy(), result.status, sigma, result.objects)
         if self.masks:
-            files.replace({self.folder / layout.mask_name(row.frame): files.png(result.labels)})
-        files.append({self.folder / name: text for name, text in self.formatter.lines(row).items() if text})
+            self.folder.replace({layout.mask_name(row.frame): files.png(result.labels)})
+        self.folder.append({name: text for name, text in self.formatter.lines(row).items() if text})
         self.rows.append(row)
 
     def finish(
@@ -80,5 +80,5 @@ class ResultWriter:
         for lines in map(Formatter(self.formatter.camera_to_body).lines, rows):
             for name, text in lines.items():
                 texts[name].append(text)
-        contents = {self.folder / name: "".join(parts).encode() for name, parts in texts.items()}
-        files.replace(contents | {self.folder / layout.SUMMARY: files.json_bytes(self.summary)})
+        contents = {name: "".join(parts).encode() for name, parts in texts.items()}
+        self.folder.replace(contents | {layout.SUMMARY: files.json_bytes(self.summary)})

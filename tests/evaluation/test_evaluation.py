@@ -12,6 +12,7 @@ from dynvo.evaluation import evaluate
 from dynvo.evaluation.camera import compare_paths
 from dynvo.evaluation.flow import count_outliers
 from dynvo.results import ResultWriter, load_results
+from dynvo.results.folder import OutputFolder
 
 ELSEWHERE = pose((3, -2, 7), (0.4, 2.0, -1.0))  # truth has a world of its own
 COUNT = 11
@@ -71,13 +72,14 @@ def scored(folder, change=lambda k, mover: [mover], plots=False):
         for k in range(COUNT)
         for id, box, place in ((1, (8, 0, 32, 48), true_mover(k)), (2, (40, 0, 60, 48), pose((2, 0, 5))))
     ]
-    writer = ResultWriter(folder, {})
-    writer.keep_truth(
-        Truth(TIMES, ELSEWHERE @ cameras, object_table(*map(np.array, zip(*rows, strict=True))))
-    )
-    for k in range(COUNT):
-        result = live_result(k, error=lambda k: pose())
-        writer.add(replace(result, objects=[new for old in result.objects for new in change(k, old)]))
+    with OutputFolder(folder).locked() as locked:
+        writer = ResultWriter(locked, {})
+        writer.keep_truth(
+            Truth(TIMES, ELSEWHERE @ cameras, object_table(*map(np.array, zip(*rows, strict=True))))
+        )
+        for k in range(COUNT):
+            result = live_result(k, error=lambda k: pose())
+            writer.add(replace(result, objects=[new for old in result.objects for new in change(k, old)]))
     return evaluate(folder, plots=plots)
 
 

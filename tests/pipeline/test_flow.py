@@ -1,11 +1,8 @@
-from types import SimpleNamespace
-
 import cv2
 import numpy as np
 import pytest
-import torch
 from benchmarks import small_scene, true_motion
-from recordings import SHAPE, blank_sequence, grey, save
+from recordings import SHAPE, approaching, blank_sequence, grey, save
 
 from dynvo.camera import Camera
 from dynvo.datasets import Frame, Sequence
@@ -16,15 +13,6 @@ from dynvo.pipeline import flow as flow_pipeline
 from dynvo.sceneflow import SceneFlow
 from dynvo.segmentation.segments import rigid_segments
 from dynvo.viewer.flow_pictures import twist_picture
-
-
-def approaching(image1, image2, depth1, depth2, camera):
-    """Stands in for the network: everything comes 2 m nearer and moves by (5, -1) pixels."""
-    field, flow2d, flow3d = (
-        torch.tensor(values).expand(*depth1.shape, -1)
-        for values in ([0, 0, -2.0, 0, 0, 0, 1], [5.0, -1], [0, 0, -2.0])
-    )
-    return SimpleNamespace(field=field, flow2d=flow2d, flow3d=flow3d)
 
 
 def test_a_submission_is_dense_and_scored(tmp_path):
