@@ -6,15 +6,21 @@ from typing import TYPE_CHECKING, Any
 from dynvo.errors import DynvoError
 
 if TYPE_CHECKING:
-    from dynvo.camera import Camera
+    from dynvo.camera import Camera, Imu
     from dynvo.config import Config
     from dynvo.datasets import open_sequence
     from dynvo.odometry import Odometry
 
-__all__ = ["Camera", "Config", "DynvoError", "Odometry", "open_sequence"]
+__all__ = ["Camera", "Config", "DynvoError", "Imu", "Odometry", "open_sequence"]
 
 # Imported on first use: torch takes a second to load, and `dynvo --help` does not need it.
-_HOMES = {"Camera": "camera", "Config": "config", "Odometry": "odometry", "open_sequence": "datasets"}
+_HOMES = {
+    "Camera": "camera",
+    "Config": "config",
+    "Imu": "camera",
+    "Odometry": "odometry",
+    "open_sequence": "datasets",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from dynvo.camera import Camera
+from dynvo.camera import Camera, Imu
 from dynvo.config import Config
 from dynvo.depth.intake import Intake, Measurement
 from dynvo.direct.frame import Frame
@@ -23,8 +23,8 @@ from dynvo.segmentation.segmenter import Segmenter
 class Odometry:
     """Tracks one camera. Each has its own state; one is used from one thread at a time."""
 
-    def __init__(self, camera: Camera, config: Config | None = None) -> None:
-        self.camera, self.config = camera, config or Config()
+    def __init__(self, camera: Camera, config: Config | None = None, *, imu: Imu | None = None) -> None:
+        self.camera, self.config, self.imu = camera, config or Config(), imu
         c = self.config
         self._network = SceneFlow(c.weights, c.device, c.iterations, c.scene_scale)
         self._threads, self._watch = Threads(c.threads or self._network.useful_threads), Stopwatch()
@@ -42,10 +42,12 @@ class Odometry:
         *,
         ignore: np.ndarray | None = None,
         instances: np.ndarray | None = None,
+        imu: np.ndarray | None = None,
     ) -> Result:
         """Images are uint8, RGB or grey; `depth` is metres; `time` is seconds.
 
         On the image's pixels: nothing is used where `ignore` is true, and `instances` numbers known things.
+        `imu` is N×7, the IMU's rows since the last frame: seconds, rad/s and m/s².
         """
         with self._threads.frame():
             with self._watch.step("depth"):

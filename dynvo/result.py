@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,16 +27,16 @@ class MovingObject:
     def speed(self) -> float:
         return float(np.linalg.norm(self.velocity))
 
-    def moved(self, world: np.ndarray) -> "MovingObject":
-        """The same mover in another world frame, into which this 4×4 motion takes points."""
-        turn = world[:3, :3]
+    def moved(self, T_new_world: np.ndarray) -> "MovingObject":
+        """The same mover in another world frame."""
+        rotation = T_new_world[:3, :3]
         return replace(
             self,
-            centre=turn @ self.centre + world[:3, 3],
-            velocity=turn @ self.velocity,
-            motion=world @ self.motion @ np.linalg.inv(world),
-            axes=turn @ self.axes,
-            covariance=turn @ self.covariance @ turn.T,
+            centre=rotation @ self.centre + T_new_world[:3, 3],
+            velocity=rotation @ self.velocity,
+            motion=T_new_world @ self.motion @ np.linalg.inv(T_new_world),
+            axes=rotation @ self.axes,
+            covariance=rotation @ self.covariance @ rotation.T,
         )
 
 
@@ -69,8 +69,17 @@ class Result:
     objects: list[MovingObject]
     depth: np.ndarray  # metres with 0 for holes; undistorted, at the working resolution
     mask: Mask = field(repr=False)
+    reason: str = ""  # why the status is not "ok"
+    submap: int = 0  # 0 while the pose is measured in the first frame's world
+    odom_pose: np.ndarray = field(default_factory=lambda: np.eye(4))  # T_odom_camera: drifts, but never jumps
+    twist: np.ndarray = field(default_factory=lambda: np.zeros(6))  # m/s, then rad/s, in the camera's frame
+    gravity: np.ndarray | None = None  # the unit vector down, in the world
 
     @cached_property
     def labels(self) -> np.ndarray:
         """uint16 on the input image's pixels: STATIC, UNKNOWN or an object's id. Drawn on first use."""
         return self.mask.draw()
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The drawn labels are larger than all the rest, and can be drawn again."""
+        return {name: value for name, value in vars(self).items() if name != "labels"}
