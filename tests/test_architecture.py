@@ -7,8 +7,8 @@ import pytest
 
 PACKAGE = Path(__file__).resolve().parents[1] / "dynvo"
 ORDER = [
-    *("errors", "camera", "config", "result", "_geometry", "_kernels", "geometry", "runtime"),
-    *("imaging", "direct"),
+    *("errors", "camera", "yaml_files", "config", "result", "_geometry", "_kernels", "geometry"),
+    *("runtime", "imaging", "direct"),
     *("depth", "sceneflow", "segmentation", "localisation", "objects", "mapping", "odometry"),
     *("datasets", "results", "evaluation", "viewer", "pipeline", "scenes", "training", "cli"),
 ]

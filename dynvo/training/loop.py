@@ -8,7 +8,6 @@ from threading import Event
 
 import torch
 
-from dynvo.config import read_yaml
 from dynvo.errors import ConfigError, OutputError
 from dynvo.sceneflow import weights
 from dynvo.sceneflow.network import Raft3D
@@ -19,6 +18,7 @@ from dynvo.training.process_group import ProcessGroup, join_group
 from dynvo.training.settings import Training
 from dynvo.training.start import first_network
 from dynvo.training.trainer import Trainer, learning_rate
+from dynvo.yaml_files import read_yaml
 
 CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
 MOST_SKIPPED = 20  # steps in a row

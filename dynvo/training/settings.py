@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
-from dynvo.config import Settings
 from dynvo.imaging.checks import LONGEST_SIDE
 from dynvo.sceneflow.architecture import Architecture
+from dynvo.yaml_files import Settings
 
 Side = Annotated[int, Field(ge=32, le=LONGEST_SIDE)]
 # These may change when a run resumes, perhaps on another machine.

@@ -15,7 +15,6 @@ import yaml
 from benchmarks import flyingthings_folder, kitti_folder
 from torch.utils.data import default_collate
 
-from dynvo.config import read_yaml
 from dynvo.errors import ConfigError, DynvoError, OutputError, WeightsError
 from dynvo.sceneflow import weights
 from dynvo.sceneflow.architecture import LAPLACIAN, PLAIN
@@ -25,6 +24,7 @@ from dynvo.training.process_group import ProcessGroup
 from dynvo.training.settings import Training
 from dynvo.training.start import first_network
 from dynvo.training.trainer import Objective, Trainer, learning_rate
+from dynvo.yaml_files import read_yaml
 
 TINY = {"official": False, "stages": [[8, 1], [8, 1]], "levels": 2, "radius": 3, "embedding": 4}
 TINY |= dict.fromkeys(["features", "hidden", "correlation_width", "motion_width", "head_width"], 16)
