@@ -21,6 +21,7 @@ from dynvo.datasets import (
 )
 from dynvo.datasets.calibration import read_calibration
 from dynvo.datasets.given import Given
+from dynvo.datasets.masks import with_masks
 from dynvo.datasets.replay import replay
 from dynvo.datasets.rig import Rig
 from dynvo.datasets.sequence import Frame, Sequence
@@ -46,12 +47,15 @@ def open_sequence(
     calibration: Path | str | Iterable[Path | str] | None = None,
     topics: Iterable[str] | None = None,
     right: Path | str | None = None,
+    ignore: Path | str | None = None,
+    instances: Path | str | None = None,
 ) -> Sequence:
     """Open a recording in any known layout, or a camera. What is given here overrides its own calibration.
 
     `intrinsics` is fx, fy, cx, cy; `depth_scale` is units per metre; `baseline` is in metres; `rate` is in
     frames a second; `calibration` is a file or two; `topics` are a bag's image and its depth or right image;
-    `right` is the right camera's video.
+    `right` is the right camera's video; `ignore` is a picture that is white where nothing may be used;
+    `instances` is a folder with the user's own segmentation of each image.
     """
     pinhole, lens = (None if values is None else tuple(values) for values in (intrinsics, distortion))
     files = [calibration] if isinstance(calibration, Path | str) else calibration
@@ -59,7 +63,11 @@ def open_sequence(
     given = Given(pinhole, depth_scale, baseline, lens, rate, rig, tuple(topics) if topics else None, right)
     sequence = _read(str(path), given)
     rig = rig or (None if pinhole else sequence.rig)
-    return _calibrated(sequence, rig, given) if rig else sequence
+    sequence = _calibrated(sequence, rig, given) if rig else sequence
+    sequence.calibration = rig.source if rig else "--intrinsics" if pinhole else "the layout's own"
+    if ignore or instances:
+        sequence = with_masks(sequence, *(Path(each) if each else None for each in (ignore, instances)))
+    return sequence
 
 
 def _read(name: str, given: Given) -> Sequence:
@@ -99,4 +107,5 @@ def _calibrated(sequence: Sequence, rig: Rig, given: Given) -> Sequence:
         return replace(sequence, camera=replace(sequence.camera, distortion=rig.left.distortion[:5].tolist()))
     size = rig.left.size or next(iter(sequence)).image.shape[1::-1]
     rectifier = rectification.Rectifier(rig, size, baseline)
-    return replace(sequence, camera=rectifier.camera, size=size, rectifier=rectifier)
+    imu = sequence.imu and replace(sequence.imu, T_camera_imu=rectifier.turn @ sequence.imu.T_camera_imu)
+    return replace(sequence, camera=rectifier.camera, size=size, rectifier=rectifier, imu=imu)

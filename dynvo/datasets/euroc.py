@@ -4,11 +4,12 @@ from pathlib import Path
 
 import numpy as np
 
+from dynvo.camera import Imu
 from dynvo.datasets.calibration import read_calibration
 from dynvo.datasets.given import Given
 from dynvo.datasets.images import numbered_images
 from dynvo.datasets.sequence import FrameFiles, Sequence
-from dynvo.datasets.text import read_table
+from dynvo.datasets.text import read_rows, read_table
 from dynvo.datasets.trajectory import checked_trajectory
 from dynvo.datasets.truth import Truth
 from dynvo.errors import InputError
@@ -32,12 +33,18 @@ def read(folder: Path, given: Given) -> Sequence:
         path = root / "state_groundtruth_estimate0/data.csv"
         if not (rig and path.is_file()):
             return None
-        table = read_table(path, 17)[:, [0, 1, 2, 3, 5, 6, 7, 4]]
+        table = np.array([row.floats(row.fields[:8], 8) for row in read_rows(path)])[
+            :, [0, 1, 2, 3, 5, 6, 7, 4]
+        ]
         times, bodies = checked_trajectory(path, table, "rows must start with ns x y z qw qx qy qz")
         return Truth(times / 1e9, bodies @ np.linalg.inv(rig.left.pose))
 
     name = root.parent.name if root.name == "mav0" else root.name
-    return Sequence(name, camera, frames, truth, len(lefts.keys() ^ rights.keys()), rig=rig)
+    sequence = Sequence(name, camera, frames, truth, len(lefts.keys() ^ rights.keys()), rig=rig)
+    if rig and (path := root / "imu0/data.csv").is_file():
+        sequence.imu = Imu(rig.left.pose)
+        sequence.imu_rows = lambda: iter([read_table(path, 7) / [1e9, 1, 1, 1, 1, 1, 1]])
+    return sequence
 
 
 def _root(folder: Path) -> Path:

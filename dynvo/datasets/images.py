@@ -56,17 +56,18 @@ def as_depth(raw: np.ndarray, units_per_metre: float, source: str) -> np.ndarray
     return depth
 
 
-def decode(file: Path | BinaryIO, source: str) -> np.ndarray:
+def decode(file: Path | BinaryIO, source: str, palette_indices: bool = False) -> np.ndarray:
     try:
         if isinstance(file, Path) and file.suffix.lower() == ".npy":
             mapped = np.lib.format.open_memmap(file, "r")
-            if mapped.ndim not in (2, 3) or mapped.dtype.kind not in "uif" or mapped.shape[2:] > (4,):
+            if mapped.ndim not in (2, 3) or mapped.dtype.kind not in "buif" or mapped.shape[2:] > (4,):
                 raise InputError(f"{source}: not an image but a {mapped.dtype} array of shape {mapped.shape}")
             check_size(source, mapped.shape[1], mapped.shape[0])
             return np.array(mapped)
         with Image.open(file, formats=("PNG", "JPEG", "TIFF")) as image:
             check_size(source, *image.size)  # only the header has been read so far
-            return np.array(image.convert("RGB") if image.mode in ("P", "CMYK", "YCbCr") else image)
+            is_coded = image.mode in ("CMYK", "YCbCr") or (image.mode == "P" and not palette_indices)
+            return np.array(image.convert("RGB") if is_coded else image)
     except Image.DecompressionBombError:
         raise InputError(f"{source}: over the limit of {LONGEST_SIDE} pixels a side") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:  # Pillow's PNG reader raises all four

@@ -66,9 +66,16 @@ class Rectifier:
     ) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
         return (
             remap(image, self.maps[0]),
-            None if depth is None else remap(depth, self.maps[0], cv2.INTER_NEAREST),
+            self.exact(depth),
             None if right is None else remap(right, self.maps[1]),
         )
+
+    def exact(self, values: np.ndarray | None) -> np.ndarray | None:
+        """Rectifies the left camera's depth or labels, which must not be interpolated."""
+        if values is None:
+            return None
+        stored = values.view(np.uint8) if values.dtype == bool else values
+        return remap(stored, self.maps[0], cv2.INTER_NEAREST).view(values.dtype)
 
     def poses(self, rectified: np.ndarray) -> np.ndarray:
         """Poses or motions, …×4×4, for the physical left camera and the world that starts at it."""

@@ -8,7 +8,7 @@ from dynvo.datasets.sequence import Frame, Sequence, Stream
 
 
 def replay(recording: Sequence) -> Sequence:
-    raw = replace(recording, rectifier=None)
+    raw = replace(recording, rectifier=None, imu_rows=None)
 
     def frames() -> Iterator[Frame]:
         offset = None  # from the stamps to the clock

@@ -9,8 +9,9 @@ from typing import Protocol
 
 import numpy as np
 
-from dynvo.camera import Camera
+from dynvo.camera import Camera, Imu
 from dynvo.datasets.images import UnreadableError, read_depth, read_image
+from dynvo.datasets.imu import ImuQueue, ImuRows
 from dynvo.datasets.rectification import Rectifier
 from dynvo.datasets.rig import Rig
 from dynvo.datasets.truth import Truth
@@ -26,7 +27,13 @@ class Frame:
     image: np.ndarray  # uint8, H×W×3 RGB or H×W grey
     depth: np.ndarray | None = None  # float32 metres, with 0 for holes
     right: np.ndarray | None = None
-    source: str = ""  # the image's file, for messages
+    source: str = ""  # the image's file or message
+    imu: np.ndarray | None = None  # N×7 since the previous frame: seconds on the images' clock, rad/s, m/s²
+    ignore: np.ndarray | None = None  # H×W bool
+    instances: np.ndarray | None = None  # H×W int32, with 0 for none
+
+    def read(self) -> "Frame":
+        return self
 
     def measured(self, camera: Camera) -> np.ndarray:
         """Its depth: the sensor's, or by stereo matching."""
@@ -73,10 +80,10 @@ class Unread(Protocol):
 class Stream:
     """Frames that can only be read in order: those of a bag, a video or a camera."""
 
-    begin: Callable[[], Iterator[Frame | Unread]]
+    begin: Callable[[], Iterator[Unread]]
     count: int | None = None  # where known
 
-    def __iter__(self) -> Iterator[Frame | Unread]:
+    def __iter__(self) -> Iterator[Unread]:
         return self.begin()
 
     def __len__(self) -> int:
@@ -106,6 +113,9 @@ class Sequence:
     rectifier: Rectifier | None = field(default=None, repr=False)
     live: bool = False  # frames do not wait: each turn of a loop gets the newest
     dropped: int = 0  # the live frames that a newer one replaced
+    calibration: str = ""  # where `camera` came from: a file, a bag's topic or an option
+    imu: Imu | None = None  # None unless an IMU is there and calibrated
+    imu_rows: ImuRows | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         """0 where it is not known."""
@@ -113,6 +123,7 @@ class Sequence:
 
     def __iter__(self) -> Iterator[Frame]:
         self.unreadable, self.dropped, taken = [], 0, False
+        imu = ImuQueue(self.imu_rows()) if self.imu and self.imu_rows else None
         for frame in newest(self._readable(), self._drop) if self.live else self._readable():
             if self.size and self.size != frame.image.shape[1::-1]:
                 raise InputError(
@@ -120,9 +131,13 @@ class Sequence:
                     f"{self.size[0]}×{self.size[1]}; give --calibration or --intrinsics for this size"
                 )
             if self.rectifier:
-                frame = Frame(
-                    frame.time, *self.rectifier.images(frame.image, frame.depth, frame.right), frame.source
+                image, depth, right = self.rectifier.images(frame.image, frame.depth, frame.right)
+                ignore, instances = map(self.rectifier.exact, (frame.ignore, frame.instances))
+                frame = replace(
+                    frame, image=image, depth=depth, right=right, ignore=ignore, instances=instances
                 )
+            if imu:
+                frame = replace(frame, imu=imu.until(frame.time))
             taken = True
             yield frame
         if not taken:
@@ -140,7 +155,7 @@ class Sequence:
         with self._noting_damage():  # to a stream, which ends there
             for entry in self.entries:
                 with self._noting_damage():
-                    yield entry if isinstance(entry, Frame) else entry.read()
+                    yield entry.read()
 
     @contextmanager
     def _noting_damage(self) -> Iterator[None]:
