@@ -21,7 +21,7 @@ class Sensor:
         self.offset = rng.normal(0, 0 if stereo else 1, 2)  # of depth from colour, in pixels
         self.lost = rng.uniform(1.0, 3.0)
 
-    def _noise(self, shape: tuple[int, ...], grain: int = 1) -> np.ndarray:
+    def noise(self, shape: tuple[int, ...], grain: int = 1) -> np.ndarray:
         noise = np.empty((-(-shape[0] // grain), -(-shape[1] // grain)), np.float32)
         cv2.randn(noise, np.zeros(1), np.ones(1))
         return cv2.resize(noise, shape[::-1])
@@ -33,7 +33,7 @@ class Sensor:
         return [(self.image(view.image, flow), self.inverse_depth(view.depth)) for view in views]
 
     def image(self, perfect: np.ndarray, flow: np.ndarray) -> np.ndarray:
-        """uint8 RGB, blurred along `flow`: the view's motion (x, y) in pixels a frame."""
+        """uint8, grey or RGB, blurred along `flow`: the view's motion (x, y) in pixels a frame."""
         smear = np.clip(self.shutter * self.rng.uniform(0.7, 1.3) * flow, -10, 10)
         taps = np.linspace(-0.5, 0.5, 11)[:, None, None] * smear[:, None]
         reach = int(np.abs(smear).max() / 2 + 2 * self.blur)
@@ -45,8 +45,8 @@ class Sensor:
         exposed = cv2.LUT(
             cv2.filter2D(perfect, -1, kernel / kernel.sum()), curve.clip(0, 255).astype(np.uint8)
         )
-        noise = self.grain * self._noise(perfect.shape[:2])
-        return cv2.add(exposed, cv2.merge([noise] * 3), dtype=cv2.CV_8U)
+        noise = self.grain * self.noise(perfect.shape[:2])
+        return cv2.add(exposed, noise if perfect.ndim == 2 else cv2.merge([noise] * 3), dtype=cv2.CV_8U)
 
     def inverse_depth(self, depth: np.ndarray) -> np.ndarray:
         """In 1/metres with 0 for holes, as stereo matching or a structured-light sensor measures it."""
@@ -56,7 +56,7 @@ class Sensor:
         # Edges are ragged and out of place, and near things look fatter.
         y, x = np.indices(shape, np.float32)
         x, y = (
-            m + float(o) + self.roughness * self._noise(shape, 4)
+            m + float(o) + self.roughness * self.noise(shape, 4)
             for m, o in zip((x, y), self.offset, strict=True)
         )
         inverse_depth = cv2.remap(inverse_depth, x, y, cv2.INTER_NEAREST, borderMode=cv2.BORDER_REPLICATE)
@@ -68,12 +68,12 @@ class Sensor:
             0.0012 if self.stereo else 0.003
         )  # a quarter of a pixel of KITTI's disparity; a Kinect's quantum
         inverse_depth = inverse_depth + step * self.roughness * (
-            self._noise(shape, 6) + 0.5 * self._noise(shape)
+            self.noise(shape, 6) + 0.5 * self.noise(shape)
         )
-        patchy = self._noise(shape, 14)
+        patchy = self.noise(shape, 14)
         if self.stereo:
             inverse_depth = np.where(
-                patchy < -2.2, inverse_depth * np.exp(0.5 * self._noise(shape, 20)), inverse_depth
+                patchy < -2.2, inverse_depth * np.exp(0.5 * self.noise(shape, 20)), inverse_depth
             )
         else:
             inverse_depth = np.round(inverse_depth / step) * step

@@ -15,15 +15,16 @@ def table(width: float, height: float, length: float) -> list[Part]:
     return [top, *(Part((0.025, height / 2, 0.025), corner) for corner in corners)]
 
 
-def person(height: float, stride: float, phase: float = 0) -> list[Part]:
+def person(height: float, stride: float, phase: float = 0, girth: float = 1) -> list[Part]:
     """Limbs swing by `stride` radians, about once a second."""
     s = height / 1.75
+    wide = girth * s
 
     def limb(x: float, y: float, radius: float, length: float, offset: float) -> Part:
         joint = Path((x * s, y * s, 0), wobble=(stride, 0, 0), rate=(5.5, 0, 0), phase=(phase + offset, 0, 0))
-        return Part((radius * s, length * s / 2, radius * s), (0, 0.4 * length * s, 0), True, joint)
+        return Part((radius * wide, length * s / 2, radius * wide), (0, 0.4 * length * s, 0), True, joint)
 
-    trunk = Part((0.23 * s, 0.4 * s, 0.15 * s), (0, -1.15 * s, 0), True)
+    trunk = Part((0.23 * wide, 0.4 * s, 0.15 * wide), (0, -1.15 * s, 0), True)
     head = Part((0.09 * s, 0.12 * s, 0.1 * s), (0, -1.63 * s, 0), True)
     legs = [limb(-0.1, -0.95, 0.1, 1.05, 0), limb(0.1, -0.95, 0.1, 1.05, pi)]
     return [trunk, head, *legs, limb(-0.25, -1.42, 0.055, 0.7, pi), limb(0.25, -1.42, 0.055, 0.7, 0)]
