@@ -7,23 +7,21 @@ import numpy as np
 
 from dynvo.camera import Camera
 from dynvo.config import Config
-from dynvo.depth.rig import DisparityOffsets, RowAlignment
-from dynvo.depth.sensor import sensor_noise
-from dynvo.depth.stereo import disparity, in_stereo_order
+from dynvo.depth.rig import StereoRig
+from dynvo.depth.sensor import DepthSensor
 from dynvo.direct.frame import Frame
 from dynvo.direct.noise import Noise
 from dynvo.errors import InputError
 from dynvo.imaging.checks import checked_depth, checked_image, checked_labels, require_same_size, size_of
-from dynvo.imaging.filters import invert, to_grey
+from dynvo.imaging.filters import smooth_over
 from dynvo.imaging.lens import Lens
-
-FURTHEST_SCENE = 250  # metres: a median depth beyond this is in other units
-FIRST_LOOKS = 3  # at a stereo rig's first pair, while its rows are being aligned
 
 
 class Measurement(NamedTuple):
-    image: np.ndarray  # at the working size, as are the next two; they share no memory with the caller
+    image: np.ndarray  # at the working size, as are the next four; they share no memory with the caller
     inverse_depth: np.ndarray  # 1/metres, with 0 in holes
+    sigma: np.ndarray | None  # of each pixel's inverse depth, where the source can tell
+    ignored: np.ndarray | None  # true where nothing may be used
     instances: np.ndarray | None  # the caller's own segmentation
     original: np.ndarray  # the caller's image, which is valid during this call only
     lens: Lens  # between the two sizes
@@ -36,14 +34,11 @@ class Intake:
     """A frame that it refuses changes nothing."""
 
     lens: Lens
-    stereo: bool
-    rows: RowAlignment
-    offsets: DisparityOffsets
+    source: DepthSensor | StereoRig
 
     def __init__(self, camera: Camera, config: Config, colour: bool) -> None:
         self.camera, self.config, self.colour = camera, config, colour
         self.last: Measurement | None = None
-        self.plausible = False  # the depth's units or the stereo order, once a frame has shown them
 
     def take(
         self,
@@ -61,33 +56,35 @@ class Intake:
         instances = None if instances is None else checked_labels(instances, image, "instances", "iu")
         if self.last is None:
             self._require_fit(image)
-            self.stereo = right is not None
             self.lens = Lens(self.camera, image.shape, self.config.working_pixels)
+            self.source = (DepthSensor if right is None else StereoRig)(self.lens, self.config)
         elif image.shape[:2] != self.lens.shape:
             height, width = self.lens.shape
             raise InputError(f"the image is {size_of(image)} but the earlier ones are {width}×{height}")
-        elif self.stereo != (right is not None):
-            raise InputError(f"the earlier frames came with {'right=' if self.stereo else 'depth='}")
+        elif isinstance(self.source, StereoRig) != (right is not None):
+            raise InputError(f"the earlier frames came with {'right=' if right is None else 'depth='}")
 
         small = self.lens.image(image, grey=not self.colour)
-        if depth is not None:
-            inverse_depth = self._from_sensor(checked_depth(depth, image))
-        elif right is not None:
-            right = checked_image(right, "the right image")
-            require_same_size(right, image, "the right image")
-            inverse_depth = self._from_stereo(to_grey(small), self.lens.image(right, grey=True))
         if ignore is not None:
-            inverse_depth[self.lens.depth(ignore)] = 0
+            ignore = self.lens.touched(ignore)
+            small = smooth_over(small, ignore)
+        if depth is not None:
+            second = checked_depth(depth, image)
+        elif right is not None:
+            second = checked_image(right, "the right image")
+            require_same_size(second, image, "the right image")
+        inverse_depth, sigma = self.source.measure(small, second)
+        if ignore is not None:
+            inverse_depth[ignore] = 0
         instances = None if instances is None else self.lens.depth(instances)
-        noise = sensor_noise(self.lens.camera, self.config, self.stereo)
+        maps = small, inverse_depth, sigma, ignore, instances
         interval = time - self.last.time if self.last else 0
-        self.last = Measurement(small, inverse_depth, instances, image, self.lens, noise, time, interval)
+        self.last = Measurement(*maps, image, self.lens, self.source.noise, time, interval)
         return self.last
 
     def calibrate(self, samples: np.ndarray, previous: Frame, T_previous_camera: np.ndarray) -> None:
-        """Learns a stereo rig's errors from the parallax of the last frame's static samples."""
-        if self.stereo:
-            self.offsets.learn(samples, previous, T_previous_camera, self.offsets.pixel)
+        """Learns the depth source's errors from the last frame's static samples."""
+        self.source.calibrate(samples, previous, T_previous_camera)
 
     def _checked_time(self, time: float | None) -> float:
         if not isinstance(time, Real) or not np.isfinite(time):
@@ -105,25 +102,3 @@ class Intake:
                 f"the intrinsics do not fit a {size_of(image)} image: their principal point is "
                 f"({cx:g}, {cy:g}). Scale them with the image, or set `cropped: true` if it is a crop"
             )
-
-    def _from_sensor(self, depth: np.ndarray) -> np.ndarray:
-        inverse_depth = invert(depth, self.lens.sources)
-        if not self.plausible and inverse_depth.any():
-            if (median := 1 / np.median(inverse_depth[inverse_depth > 0])) > FURTHEST_SCENE:
-                raise InputError(f"depth must be metres, but its median is {median:.0f}: check its scale")
-            self.plausible = True
-        return inverse_depth
-
-    def _from_stereo(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
-        if self.last is None:
-            self.rows, self.offsets = RowAlignment(left.shape), DisparityOffsets(self.lens.camera, left.shape)
-        self.plausible = self.plausible or in_stereo_order(left, right)
-        self.rows.rest -= 1
-        correction = self.offsets.correction()
-        for _ in range(1 if self.last else FIRST_LOOKS):
-            aligned = self.rows.align(right)
-            found = disparity(left, aligned, sure=True, correction=correction)
-            if self.rows.rest <= 0:
-                self.rows.learn(left, aligned, correction.undone(found))
-        found *= self.offsets.pixel
-        return found

@@ -1,84 +1,41 @@
-"""The small errors that calibration leaves in a stereo rig, learnt from its images."""
+"""Depth from a stereo rig over a run: its search range follows the scene, and its errors are learnt."""
 
 import numpy as np
 
-from dynvo.camera import Camera
-from dynvo.depth.stereo import Correction, per_pixel
-from dynvo.direct.self_calibration import SelfCalibration
-from dynvo.imaging.filters import blur, local_contrast
-from dynvo.imaging.resampling import remap
-from dynvo.runtime.native import kernels, threads
+from dynvo.config import Config
+from dynvo.depth.rig_errors import DisparityOffsets, RowAlignment
+from dynvo.depth.stereo import in_stereo_order, match, per_pixel, search_range
+from dynvo.direct.frame import Frame
+from dynvo.direct.noise import Noise
+from dynvo.imaging.filters import to_grey
+from dynvo.imaging.lens import Lens
 
-STRIDE = 4  # between the pixels that show how rows are misaligned
-ALIGNED = 0.05  # pixels: after a smaller correction, the next can wait
-STIFFNESS = 3  # squared slopes: holds the shifts at 0 where the view is blank
-REST = 15  # frames
-TERMS = [0, 0, 1, 1, 0, 2], [0, 1, 0, 1, 2, 0]  # the powers of y and of x
-
-PRIOR_SIGMAS, MIN_SIGMA = [0.3, 0.3, 0.3, 1], 0.01  # of the offsets' terms, in pixels
-CALIBRATION_DISTANCE = 10  # baselines away
+FIRST_LOOKS = 3  # at the first pair, while its rows are being aligned
 
 
-class RowAlignment:
-    """Moves the right image's rows onto the left's.
+class StereoRig:
+    def __init__(self, lens: Lens, config: Config) -> None:
+        self.lens, self.pixel, shape = lens, per_pixel(lens.camera), lens.size[::-1]
+        self.noise = Noise(config.disparity_sigma_px * self.pixel, config.flow_sigma_px, passive=True)
+        self.rows, self.offsets = RowAlignment(shape), DisparityOffsets(lens.camera, shape)
+        self.in_order = False  # once a pair has shown it
+        self.looks = FIRST_LOOKS
 
-    A tenth of a pixel between them falsifies the disparity of every slanted edge, and a road has many.
-    """
+    def measure(self, image: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Inverse depth and its sigma. `image` is at the working size already, and `right` is not."""
+        left, right = to_grey(image), self.lens.image(right, grey=True)
+        self.in_order = self.in_order or in_stereo_order(left, right)
+        self.rows.rest -= 1
+        correction, reach = self.offsets.correction(), search_range(left, right)
+        for _ in range(self.looks):
+            aligned = self.rows.align(right)
+            disparity, inflation = match(left, aligned, reach, sure=True, correction=correction)
+            if self.rows.rest <= 0:
+                self.rows.learn(left, aligned, correction.undone(disparity))
+        self.looks = 1
+        disparity *= self.pixel
+        inflation *= self.noise.inverse_depth
+        return disparity, inflation
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.places = np.indices(shape, np.float32)[::-1].copy()
-        self.y, self.x = (
-            np.linspace(-1, 1, n, dtype=np.float32)[:, None] ** np.arange(3, dtype=np.float32) for n in shape
-        )
-        self.shifts = np.zeros((3, 3))  # pixels, by the powers of y and of x
-        self.rest = 0
-
-    def align(self, right: np.ndarray) -> np.ndarray:
-        aligned = np.empty_like(right)
-        kernels.resample(right[..., None], self.places, aligned[..., None], threads())
-        return aligned
-
-    def learn(self, left: np.ndarray, right: np.ndarray, disparity: np.ndarray) -> None:
-        """One Gauss-Newton step, from an aligned pair."""
-        some = np.s_[STRIDE:-STRIDE:STRIDE, STRIDE:-STRIDE:STRIDE]
-        v, u = np.indices(left.shape, np.float32)[:, *some]
-        own, other = (
-            np.array([remap(contrast, np.dstack([x, v + down])) for down in (-1, 0, 1)])
-            for contrast, x in (
-                (local_contrast(blur(left)), u),
-                (local_contrast(blur(right)), u - disparity[some]),
-            )
-        )
-        error, slope = own[1] - other[1], (own[2] - own[0] + other[2] - other[0]) / 4
-        weight = (disparity[some] > 0) / (1 + error**2 / 0.2)
-        terms = self.y[some[0], None, TERMS[0]] * self.x[None, some[1], TERMS[1]]
-        jacobian = ((weight * slope)[..., None] * terms).reshape(-1, len(TERMS[0]))
-        pull = (weight * error).ravel() @ jacobian - STIFFNESS * self.shifts[TERMS]
-        step = np.linalg.solve(jacobian.T @ jacobian + STIFFNESS * np.eye(len(pull)), pull)
-        self.shifts[TERMS] += step
-        shifts = self.y @ self.shifts.astype(np.float32) @ self.x.T
-        self.places[1] = np.arange(len(left), dtype=np.float32)[:, None] + shifts
-        self.rest = REST if np.abs(step).max() < ALIGNED else 0
-
-
-class DisparityOffsets(SelfCalibration):
-    """What the disparities lack: a constant, and some times x, y and x², which are a ray's over its z.
-
-    A hundredth of a degree between the cameras stretches the path by a percent or more, and a bowed lens
-    bends it. Parallax shows both, as the camera passes things near and far. It cannot show the scale, so the
-    mean disparity is kept true where a calibration saw its board.
-    """
-
-    def __init__(self, camera: Camera, shape: tuple[int, ...]) -> None:
-        super().__init__(PRIOR_SIGMAS, MIN_SIGMA, kernels.linearise_offsets)
-        self.camera, self.pixel = camera, per_pixel(camera)
-        self.x, self.y = (
-            (np.arange(shape[1]) - camera.cx) / camera.fx,
-            (np.arange(shape[0]) - camera.cy) / camera.fy,
-        )
-
-    def correction(self) -> Correction:
-        constant, by_x, by_y, bow = self.values
-        columns, rows = constant + self.x * (by_x + bow * self.x), by_y * self.y
-        gain = 1 - (columns.mean() + rows.mean()) * CALIBRATION_DISTANCE / self.camera.fx
-        return Correction(float(gain), columns.astype(np.float32), rows.astype(np.float32))
+    def calibrate(self, samples: np.ndarray, previous: Frame, T_previous_camera: np.ndarray) -> None:
+        self.offsets.learn(samples, previous, T_previous_camera, self.pixel)

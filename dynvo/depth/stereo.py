@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from dynvo.camera import Camera
@@ -15,6 +16,8 @@ PENALTIES = 8, 60, 24
 LEAST_NEIGHBOURS = 26  # of like disparity, among the 49 round a pixel
 BLANK = 4e-6  # the variance of the brightness's slope, over the brightness, as noise grows with that
 LEAST_DISPARITY = 0.25  # pixels: the depth of what is further cannot be told from infinity
+COARSE, WIDEST_SEARCH, HEADROOM = 4, 0.4, 1.2  # a factor on the size; a share of the width; a factor
+DISTINCT = 0.7  # the peak ratio: a match's cost over that of the best elsewhere along its row
 
 
 class Correction(NamedTuple):
@@ -28,16 +31,44 @@ class Correction(NamedTuple):
         return (disparities - self.columns - self.rows[:, None]) / self.gain * (disparities > 0)
 
 
-def disparity(
-    left: np.ndarray, right: np.ndarray, sure: bool = False, correction: Correction | None = None
-) -> np.ndarray:
-    """float32 pixels with 0 for holes, from uint8 grey images. `sure` leaves out blank areas, as of sky."""
-    whole, found = np.empty((2, *left.shape), np.float32)
-    kernels.match_stereo(left, right, 16 * max(3, round(left.shape[1] / 160)), PENALTIES, whole, threads())
-    correction = correction or Correction(1, *(np.zeros(n, np.float32) for n in left.shape[::-1]))
-    limits = LEAST_NEIGHBOURS, BLANK * sure, LEAST_DISPARITY
-    kernels.refine_disparity(blur(left), blur(right), whole, *limits, *correction, found, threads())
+def _semi_global(left: np.ndarray, right: np.ndarray, reach: int) -> np.ndarray:
+    """2×H×W: whole disparities below `reach` with -1 for holes, and their peak ratios."""
+    found = np.empty((2, *left.shape), np.float32)
+    kernels.match_stereo(left, right, reach, PENALTIES, *found, threads())
     return found
+
+
+def search_range(left: np.ndarray, right: np.ndarray) -> int:
+    """The disparities to search, in pixels. A coarse match looks for surfaces nearer than the usual tenth."""
+    usual, (height, width) = 16 * max(3, round(left.shape[1] / 160)), (side // COARSE for side in left.shape)
+    if height < 3 or COARSE * (reach := int(WIDEST_SEARCH * width)) <= usual:
+        return usual
+    small = np.empty((2, height, width, 1), np.uint8)
+    for image, out in zip((left, right), small, strict=True):
+        kernels.shrink(image[..., None], COARSE, out, threads())
+    whole, ratio = _semi_global(*small[..., 0], reach)
+    # False matches come in specks, which the erosion removes.
+    nearest = cv2.erode(whole * (ratio < DISTINCT), np.ones((5, 5), np.uint8), borderValue=(0,)).max()
+    return max(usual, COARSE * min(int(HEADROOM * nearest) + 2, reach))
+
+
+def match(
+    left: np.ndarray, right: np.ndarray, reach: int, sure: bool = False, correction: Correction | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """From uint8 grey images: float32 disparities with 0 for holes, and the factor on each one's sigma.
+
+    That is 1 for a distinct match, and grows as another along the row fits nearly as well, as on a wire or a
+    repeated façade. `sure` leaves out blank areas, as of sky.
+    """
+    whole, ratio = _semi_global(left, right, reach)
+    correction = correction or Correction(1, *(np.zeros(n, np.float32) for n in left.shape[::-1]))
+    limits, found = (LEAST_NEIGHBOURS, BLANK * sure, LEAST_DISPARITY), np.empty_like(whole)
+    kernels.refine_disparity(blur(left), blur(right), whole, *limits, *correction, found, threads())
+    return found, 1 / (1.02 - ratio)
+
+
+def disparity(left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    return match(left, right, search_range(left, right))[0]
 
 
 def in_stereo_order(left: np.ndarray, right: np.ndarray) -> bool:

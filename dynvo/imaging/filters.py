@@ -41,3 +41,12 @@ def fill_holes(inverse_depth: np.ndarray) -> np.ndarray:
     filled = np.empty(inverse_depth.shape, np.float32)
     kernels.fill_holes(inverse_depth, filled, threads())
     return filled
+
+
+def smooth_over(image: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """Replaces the masked pixels with a mean of the others (normalised convolution), which leaves no edge."""
+    known = (~mask).astype(np.float32)
+    planes = np.dstack([np.atleast_3d(image) * known[..., None], known])
+    sums = cv2.blur(planes, (15, 15)) + 1e-2 * planes.mean((0, 1)) + 1e-9
+    means = (sums[..., :-1] / sums[..., -1:]).astype(np.uint8).reshape(image.shape)
+    return cv2.copyTo(means, mask.view(np.uint8), image.copy())

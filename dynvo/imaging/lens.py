@@ -60,6 +60,11 @@ class Lens:
         """By the nearest pixel, since a mean across an edge is the depth of nothing."""
         return depth.reshape(-1, *depth.shape[2:]).take(self.sources, 0)
 
+    def touched(self, mask: np.ndarray) -> np.ndarray:
+        """The working pixels that take anything from the masked ones, or lie beside such a pixel."""
+        reach = np.ones((4 * self.factor + 1,) * 2, np.uint8)
+        return self.depth(cv2.dilate(np.ascontiguousarray(mask).view(np.uint8), reach)) > 0
+
     @cached_property
     def _way_back(self) -> np.ndarray:
         size = self.shape[::-1]

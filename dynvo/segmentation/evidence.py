@@ -5,6 +5,8 @@ import numpy as np
 from dynvo.runtime.native import kernels, threads
 from dynvo.segmentation.flow import Flow
 
+TABLE_ROWS = 26  # see csrc/tracking/evidence.h
+
 
 class Evidence:
     # Blur and rolling shutters make some frames this many times worse than the noise model says.
@@ -13,7 +15,7 @@ class Evidence:
 
     def __init__(self, flow: Flow, motion: np.ndarray, belief: np.ndarray) -> None:
         """`motion` is the world's, from this camera into the previous one."""
-        table = np.empty((6, len(belief)), np.float32)
+        self.table = table = np.empty((TABLE_ROWS, len(belief)), np.float32)
         self.noise_scale, self.agreement = kernels.weigh_evidence(
             flow.frame.view, flow.previous.view, flow.table, flow.field, motion, belief, table, threads()
         )

@@ -16,7 +16,7 @@ class Flow:
     def __init__(self, step: Step, scale: float, frame: Frame, previous: Frame) -> None:
         self.frame, self.previous, count = frame, previous, len(frame.points)
         self.interval = frame.time - previous.time
-        *answer, self.embedding = (
+        field, target, confidence, self.embedding = (
             m.numpy(force=True).reshape(count, -1)
             for m in (step.field, step.target, step.confidence, step.embedding)
         )
@@ -24,7 +24,16 @@ class Flow:
         # The previous frame's cell where each was, and whether it shows the same surface.
         self.origin, self.traced = np.empty(count, int), np.empty(count, bool)
         outputs = self.field, self.table, self.origin, self.traced
-        kernels.read_flow(frame.view, previous.view, *answer, scale, (frame.noise.flow, FLOW_SHARE), *outputs)
+        kernels.read_flow(
+            frame.view,
+            previous.view,
+            field,
+            target,
+            confidence,
+            scale,
+            (frame.noise.flow, FLOW_SHARE),
+            *outputs,
+        )
         self.confidence = self.table[-1]
 
     def carry(self, values: np.ndarray, otherwise: float) -> np.ndarray:

@@ -15,7 +15,7 @@ class Surfaces:
         Movers touch it and their shadows slide over it, and neither may make it part of them.
         """
         self.frame, self.ground = frame, np.empty(len(belief), bool)
-        plane = kernels.find_ground(frame.view, belief, self.ground)
+        self.plane = plane = kernels.find_ground(frame.view, belief, self.ground)
         self.down = np.divide(plane, hypot(*plane)) if any(plane) else None
 
     def parts(self, included: np.ndarray, residual: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-// Whole-pixel disparities of a rectified pair, by semi-global matching of census codes. See depth.py.
+// Whole-pixel disparities of a rectified pair, by semi-global matching of census codes. See depth/stereo.py.
 //
 // Images are turned on their side, so that the lanes run down a column. Then no path, along a row or a
 // diagonal, has to look across lanes for its least cost. The image is cut into tiles whose costs fit the cache.
@@ -86,7 +86,7 @@ struct Side {
 
 // The best cost found so far and its disparity, for each pixel of some columns.
 struct Best {
-  uint8_t cost[kTall], low[kTall], high[kTall];
+  uint8_t cost[kTall], low[kTall], high[kTall], rival[kTall];  // the rival is the least cost of another disparity
 };
 
 struct Tile {
@@ -166,16 +166,20 @@ struct Tile {
         store(theirs->low + y, total < held ? number : load<Bytes>(theirs->low + y));
         store(theirs->cost + y, min(total, held));
       }
+      Bytes rival = bytes(255), apart = 1 - low;  // from the best, plus 1: its neighbours share its valley
+      for (int d = 0, count = reach; d < count; ++d, apart += 1)
+        rival = apart > 2 ? min(rival, load<Bytes>(totals + d * kBytes)) : rival;
+      store(lefts[x - begin].cost + y, best), store(lefts[x - begin].rival + y, rival);
       store(lefts[x - begin].low + y, low), store(lefts[x - begin].high + y, high);
     });
   }
 };
 static_assert(kTall + kWide + kLead <= kDown);
 
-// -1 where the right image's own best disagrees.
+// -1 where the right image's own best disagrees. A peak ratio is the best cost over its rival's, up to 1.
 inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 3> penalties, Out<-1, -1> disparity,
-                  int threads) {
-  require_alike(2, left_image, right_image, disparity);
+                  Out<-1, -1> peak_ratio, int threads) {
+  require_alike(2, left_image, right_image, disparity, peak_ratio);
   const int height = disparity.shape(0), width = disparity.shape(1);
   require(height > 0 && width > 0 && reach > 2 && reach < 1 << 16, "there is nothing to match");
   require(*std::min_element(penalties.begin(), penalties.end()) >= 0 &&
@@ -218,11 +222,12 @@ inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 
         }
 #pragma omp for
       for (int y = first; y < last; ++y) {
-        float* __restrict to = &disparity(y, 0);
+        float* __restrict to = &disparity(y, 0), * __restrict ratios = &peak_ratio(y, 0);
         for (int x = 0, row = y - top; x < width; ++x) {
           const int d = lefts[x].low[row] + 256 * lefts[x].high[row];
           const bool is_valid = (d <= x) & (uint8_t(rights[std::max(x - d, 0)].low[row] - d + 1) <= 2);
           to[x] = (d + 1) * is_valid - 1;
+          ratios[x] = (lefts[x].cost[row] + 1.f) / (lefts[x].rival[row] + 1.f);
         }
       }
     }

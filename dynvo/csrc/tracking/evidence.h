@@ -1,4 +1,4 @@
-// Whether each cell moves: the network says so, and the cell's own pixels bear it out. See evidence.py.
+// Whether each cell moves: the network says so, and the cell's own pixels bear it out. See segmentation/evidence.py.
 #pragma once
 
 #include <tuple>
@@ -8,7 +8,15 @@
 
 namespace dynvo::evidence {
 
-enum Row { kResidual = 0, kResidualNorm = 3, kGain, kMoves, kRows };
+enum Row {
+  kResidual = 0,
+  kResidualNorm = 3,
+  kGain,
+  kMoves,
+  kWorldPatch,
+  kOwnPatch = kWorldPatch + patches::kCues,
+  kRows = kOwnPatch + patches::kCues
+};
 constexpr float kSlip = 0.7f;  // deviations of the flow by which even the right motion misses
 constexpr float kUsualMiss = 0.7f, kMaxNoiseScale = 4;
 
@@ -63,23 +71,24 @@ inline std::tuple<float, float> weigh(const View& view, const View& previous, In
   for (int first = 0; first < view.count; first += kLanes) {
     const Span<false> span{first, std::min(kLanes, view.count - first)};
     const Lanes slip = kSlip * noise_scale / span.load(table.row(flow::kInverseSigma));
-    const auto fit = [&](auto motion_of) {
+    const auto fit = [&](Row row, auto motion_of) {
       Lanes cues[patches::kCues];
       frames.write(span, motion_of, cues);
+      for (int c = 0; c < patches::kCues; ++c) span.store(&out(row + c, 0), cues[c]);
       return PatchFit(cues, span.load(view.cell_inverse_depth()), view.noise, slip);
     };
-    const PatchFit world = fit([&](int) { return motion; });
-    const PatchFit own = fit([&](int cell) { return Motion<float>::from_pose(&field(cell, 0)); });
+    const PatchFit world = fit(kWorldPatch, [&](int) { return motion; });
+    const PatchFit own = fit(kOwnPatch, [&](int cell) { return Motion<float>::from_pose(&field(cell, 0)); });
     const Point<Lanes> residual = table.residual(motion, span);
     const Lanes residual_norm = span.load(&out(kResidualNorm, 0)) / noise_scale, better = world.cost - own.cost;
     const Lanes gain = own.hidden ? Lanes{} : world.hidden ? clamp(better, -2, 0.5f) : clamp(better, -2, 2);
-    const Lanes column[kRows] = {residual.x / noise_scale,
-                                 residual.y / noise_scale,
-                                 residual.z / noise_scale,
-                                 residual_norm,
-                                 gain,
-                                 clamp(residual_norm / 2 - 0.5f, 0, 1) * clamp(gain + 0.3f, 0, 1)};
-    for (int r = 0; r < kRows; ++r) span.store(&out(r, 0), column[r]);
+    const Lanes column[kWorldPatch] = {residual.x / noise_scale,
+                                       residual.y / noise_scale,
+                                       residual.z / noise_scale,
+                                       residual_norm,
+                                       gain,
+                                       clamp(residual_norm / 2 - 0.5f, 0, 1) * clamp(gain + 0.3f, 0, 1)};
+    for (int r = 0; r < kWorldPatch; ++r) span.store(&out(r, 0), column[r]);
     for (int l = 0; l < span.count; ++l)
       textured -= world.textured[l], matching -= world.textured[l] & world.matches[l];
   }

@@ -1,6 +1,7 @@
 // Python's view of a frame, and of the kernels that segment it and track objects.
 #include "../common/bindings.h"
 #include "bodies.h"
+#include "cues.h"
 #include "surfaces.h"
 
 void dynvo::bind_objects(nanobind::module_& m) {
@@ -30,6 +31,9 @@ void dynvo::bind_objects(nanobind::module_& m) {
   define(m, "weigh_evidence", evidence::weigh, "view", "previous", "table", "field", "motion", "belief", "out",
          "threads");
 
+  define(m, "describe_cells", cues::describe, "view", "previous", "old", "table", "evidence", "embedding",
+         Optional{"sigma"}, "cluster_gain", "T_previous_camera", "T_old_camera", "ground", "noise_scale", "interval",
+         "mean_inverse_depth", "kept", "drift", "new_drift", "sources", "weights", "cues", "threads");
   define(m, "find_ground", surfaces::find_ground, "view", "belief", "ground");
   define(m, "connect", surfaces::connect, "view", "included", "residual", "parts");
   define(m, "tell_apart", surfaces::tell_apart, "view", "table", "residual", "noise_scale", "tracks", "motions",

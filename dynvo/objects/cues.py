@@ -1,0 +1,54 @@
+"""What one frame says of each cell's motion, as the cell network takes it."""
+
+from math import exp
+from typing import NamedTuple
+
+import numpy as np
+
+from dynvo.direct.frame import Frame
+from dynvo.runtime.native import kernels, threads
+from dynvo.segmentation.segmenter import Segmentation
+from dynvo.segmentation.surfaces import Surfaces
+
+CUES = 48  # csrc/tracking/cues.h lists them
+EMBEDDING_CUES = [43, 46]
+DRIFT_TIME = 0.3  # seconds over which a cell's residual flow is summed: motion adds up, and noise does not
+
+
+class Cues(NamedTuple):
+    values: np.ndarray  # rows × columns × CUES
+    sources: np.ndarray  # N×4: the previous frame's cells that each cell's surface came from
+    weights: np.ndarray  # N×4: their shares, which sum to less than 1
+    drift: np.ndarray  # N×3: the residual flow so far, in pixels and in sigmas of inverse depth
+
+
+def describe_cells(
+    segmentation: Segmentation,
+    surfaces: Surfaces,
+    sigma: np.ndarray | None,
+    old: Frame,
+    T_old_camera: np.ndarray,
+    before: Cues | None,
+) -> Cues:
+    """`old` is a frame from a while ago. `sigma` is that of each pixel's inverse depth."""
+    flow, clusters, static = segmentation
+    frame, evidence, count = flow.frame, static.evidence, len(flow.field)
+    cues = Cues(
+        np.empty((*frame.grid, CUES), np.float32),
+        np.empty((count, 4), np.int32),
+        np.empty((count, 4), np.float32),
+        np.empty((count, 3), np.float32),
+    )
+    kernels.describe_cells(
+        *(frame.view, flow.previous.view, old.view),
+        *(flow.table, evidence.table, flow.embedding, sigma),
+        clusters.members.max(0)
+        - 1 / (1 + np.square(np.square(evidence.residual_norm) / 4)),  # in another cluster
+        *(static.alignment.motion, T_old_camera, surfaces.plane),
+        *(evidence.noise_scale, flow.interval, frame.mean_inverse_depth),
+        exp(-min(flow.interval, DRIFT_TIME / 2) / DRIFT_TIME),
+        before.drift if before else np.zeros_like(cues.drift),
+        *(cues.drift, cues.sources, cues.weights, cues.values.reshape(count, CUES)),
+        threads(),
+    )
+    return cues
