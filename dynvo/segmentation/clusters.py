@@ -25,6 +25,7 @@ def rigid_clusters(flow: Flow, expected: np.ndarray) -> Clusters:
     """
     motions = np.empty((MOST_CLUSTERS + 1, 4, 4))
     members = np.empty((len(motions), len(flow.field)), np.float32)
-    given = flow.frame.view, flow.table, flow.field, expected
+    camera = flow.frame.camera
+    given = (camera.fx, camera.fy, camera.cx, camera.cy), flow.table, flow.field, expected
     count = kernels.cluster(*given, PROPOSALS, LEAST_SUPPORT, motions, members, threads())
     return Clusters(motions[:count], members[:count])

@@ -25,6 +25,8 @@ struct Table {
   Table(const View& view, const In<kRows, -1>& table) : data(table.data()), count(view.count), k(view.k) {
     view.require_cells(1, table);
   }
+  Table(std::array<float, 4> k, const In<kRows, -1>& table)
+      : data(table.data()), count(table.shape(1)), k{k[0], k[1], k[2], k[3]} {}
 
   const float* row(int r) const { return data + r * count; }
   template <class Span> Point<Lanes> triple(int r, Span span) const {
@@ -121,14 +123,22 @@ inline void fit_weighted(const View& view, In<kRows, -1> table, In<-1> weights, 
   Table(view, table).fit({motion.data(), kNoPrior}, [&](auto span) { return span.load(weights.data()); });
 }
 
-// See `rigid_motions`. Returns how many rows of `motions` and `members` it has filled.
-inline int cluster(const View& view, In<kRows, -1> given, In<-1, 7> field, rigid::GivenMatrix expected, int proposals,
-                   float least_support, rigid::Matrices motions, Out<-1, -1> members, int threads) {
-  const Table table(view, given);
-  const int count = view.count, most = int(motions.shape(0)) - 1;
+// Each motion's `Table::explain`.
+inline void explain(std::array<float, 4> intrinsics, In<kRows, -1> table, rigid::GivenMatrices motions,
+                    Out<-1, -1> members) {
+  require(members.shape(0) == motions.shape(0) && members.shape(1) == table.shape(1), "the arrays' shapes differ");
+  for (size_t n = 0; n < motions.shape(0); ++n) Table(intrinsics, table).explain(&motions(n, 0, 0), &members(n, 0));
+}
+
+// See `rigid_clusters`. Returns how many rows of `motions` and `members` it has filled.
+inline int cluster(std::array<float, 4> intrinsics, In<kRows, -1> given, In<-1, 7> field, rigid::GivenMatrix expected,
+                   int proposals, float least_support, rigid::Matrices motions, Out<-1, -1> members, int threads) {
+  const Table table(intrinsics, given);
+  const int count = table.count, most = int(motions.shape(0)) - 1;
   require_alike(1, motions, members);
   require(proposals > 0 && most > 0, "there is no room for a cluster");
-  view.require_cells(0, field), view.require_cells(1, members);
+  require(count > 0 && field.shape(0) == size_t(count) && members.shape(1) == size_t(count),
+          "the arrays' shapes differ");
   const float* confidence = table.row(kConfidence);
   std::vector<float> share(count), free(count, 1.f);
   std::partial_sum(confidence, confidence + count, share.begin());

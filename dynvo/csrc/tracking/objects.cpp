@@ -26,7 +26,8 @@ void dynvo::bind_objects(nanobind::module_& m) {
          "table", "origins", "traced");
   define(m, "fit_groups", flow::fit_groups, "view", "table", "groups", "priors", "motions");
   define(m, "fit_weighted", flow::fit_weighted, "view", "table", "weights", "motion");
-  define(m, "cluster", flow::cluster, "view", "table", "field", "expected", "proposals", "min_support", "motions",
+  define(m, "explain", flow::explain, "intrinsics", "table", "motions", "members");
+  define(m, "cluster", flow::cluster, "intrinsics", "table", "field", "expected", "proposals", "min_support", "motions",
          "members", "threads");
   define(m, "weigh_evidence", evidence::weigh, "view", "previous", "table", "field", "motion", "belief", "out",
          "threads");
