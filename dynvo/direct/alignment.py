@@ -1,4 +1,4 @@
-"""The one solver that refines the camera's and the objects' motions, on brightness and inverse depth."""
+"""Direct alignment on brightness and inverse depth, by IRLS: the one solver for camera and objects."""
 
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ BRIGHTNESS_NOISE = 0.2  # of local contrast
 DEPTH_SHARE = 0.004  # a sensor's error in scale, on top of its noise
 CORRELATION_FACTOR = 100  # samples share their errors: their information counts this many times too much
 NO_PRIOR = np.zeros((6, 6))
-SETTLED = 1  # squared deviations: a shorter step ends a pass
+CONVERGED = 1  # a step with a smaller squared Mahalanobis length ends a pass
 
 # Passes of (level, stride over the samples, most iterations). The last takes all, at level 0.
 COARSE_TO_FINE = [(2, 4, 4), (1, 2, 4), (0, 1, 6)]
@@ -23,7 +23,7 @@ class InlierStatistics(NamedTuple):
     """Of a body's samples, where they end up."""
 
     in_view: Any
-    agreeing: Any  # in sight, and of like brightness
+    agreeing: Any  # the inliers: not occluded, and of similar brightness
     textured_in_sight: Any
     textured_agreeing: Any
     support: Any  # the weight of those that agree, by their texture and the trust where they land
@@ -34,8 +34,8 @@ class Alignment(NamedTuple):
     motion: np.ndarray  # 4×4: takes the samples into the frame's camera
     information: np.ndarray  # 6×6, of a twist in that camera, were the samples' errors independent
     inliers: InlierStatistics
-    # 3×N deviations: of brightness; by which the frame is nearer there, which is infinite out of view;
-    # and of brightness for each 1/metre of the sample's own inverse depth.
+    # 3×N, in sigmas: the brightness residual; how much nearer the frame's surface is, infinite out of view;
+    # and the brightness's derivative by the sample's own inverse depth.
     errors: np.ndarray
     cells: np.ndarray  # where each sample lands
 
@@ -75,7 +75,7 @@ def align(
         noise,
     )
     results = motions, information, inliers, errors, cells
-    kernels.align(*given, passes, SETTLED, prior.reshape(-1, 6, 6), *results, threads())
+    kernels.align(*given, passes, CONVERGED, prior.reshape(-1, 6, 6), *results, threads())
     if start.ndim == 2:
         return Alignment(motions[0], information[0], InlierStatistics(*inliers[0].tolist()), errors, cells)
     return Alignment(motions, information, InlierStatistics(*inliers.T), errors, cells)

@@ -1,4 +1,4 @@
-"""Learns a few constants of the camera from one alignment after another."""
+"""Self-calibration: an information filter on a few constants of the camera, fed by each alignment."""
 
 from collections.abc import Callable
 
@@ -7,8 +7,8 @@ import numpy as np
 from dynvo.direct.alignment import BRIGHTNESS_NOISE, CORRELATION_FACTOR
 from dynvo.direct.frame import Frame
 
-OVERSTEP = 2  # noisy slopes and robust weights make a Gauss-Newton step fall short by half
-MOST_SAID = 8  # by one frame, over the prior
+OVER_RELAXATION = 2  # noisy slopes and robust weights make a Gauss-Newton step fall short by half
+MAX_FRAME_INFORMATION = 8  # that one frame may add, over the prior's
 
 
 class SelfCalibration:
@@ -26,8 +26,9 @@ class SelfCalibration:
         rows = np.empty((7 + len(self.values), len(samples) // self.stride), np.float32)
         self.kernel(samples, self.stride, frame.view, motion, BRIGHTNESS_NOISE, given, rows)
         sums = (rows @ rows.T).astype(float) * (self.stride / CORRELATION_FACTOR)
-        left = sums[6:-1, 6:] - sums[6:-1, :6] @ np.linalg.solve(sums[:6, :6] + np.eye(6), sums[:6, 6:])
-        # The frames that say most, as in a sharp turn, are also those that the model fits worst.
-        left /= 1 + left[0, 0] / (MOST_SAID * self.prior[0, 0])
-        self.information += left[:, :-1] - self.information * min(left[0, 0] * self.min_sigma**2, 1)
-        self.values += OVERSTEP * np.linalg.solve(self.information + self.prior, left[:, -1])
+        # The Schur complement marginalises the motion out.
+        reduced = sums[6:-1, 6:] - sums[6:-1, :6] @ np.linalg.solve(sums[:6, :6] + np.eye(6), sums[:6, 6:])
+        # The most informative frames, as in a fast rotation, are also those that the model fits worst.
+        reduced /= 1 + reduced[0, 0] / (MAX_FRAME_INFORMATION * self.prior[0, 0])
+        self.information += reduced[:, :-1] - self.information * min(reduced[0, 0] * self.min_sigma**2, 1)
+        self.values += OVER_RELAXATION * np.linalg.solve(self.information + self.prior, reduced[:, -1])

@@ -54,7 +54,6 @@ def about_pivots(pivots: np.ndarray, translations: np.ndarray, rotations: np.nda
 
 
 def inverse(motions: np.ndarray) -> np.ndarray:
-    """Their inverses."""
     inverses = np.empty(motions.shape)
     _geometry.inverse(motions.reshape(-1, 4, 4), inverses.reshape(-1, 4, 4))
     return inverses

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,163 +13,177 @@ from dynvo.direct.samples import SAMPLE, select_samples
 from dynvo.direct.self_calibration import SelfCalibration
 from dynvo.geometry.se3 import adjoint, inverse
 from dynvo.localisation.places import PlaceDescriptor
-from dynvo.localisation.pose_graph import WINDOW, PoseGraph
+from dynvo.localisation.pose_graph import PoseGraph
 from dynvo.runtime.native import kernels, threads
 
 LANDMARKS = 48  # samples that stand for a keyframe when overlaps are judged
-MOST_KEYFRAMES = 200
-LEAST_SUPPORT, LEAST_SHARE = 15, 0.35
+MAX_KEYFRAMES = 200
+MIN_SUPPORT, MIN_INLIER_RATIO = 15, 0.35  # of a valid match: the inliers' weight, and their share
 USED_AT_ONCE = 3
-HALF_LIKE_PARALLAX = 0.25  # radians
-LIKE_ENOUGH = 0.6  # of the best likeness
-DEPTH_RATE = 1.0  # how far a frame's word on a stereo sample's depth counts
-READOUT, SUREST_READOUT = 0.03, 0.002  # seconds: its deviation at first, and at last
+HALF_OVERLAP_PARALLAX = 0.25  # radians of parallax at which a landmark counts half
+MIN_OVERLAP = 0.15
+GOOD_OVERLAP = 0.6  # of the best one
+WINDOW = 24  # keyframes that are adjusted at once
+READOUT_SIGMA, MIN_READOUT_SIGMA = 0.03, 0.002  # seconds: at first, and at last
 IDENTITY = np.eye(4)
 
 
 @dataclass
 class Keyframe:
-    number: int
+    number: int  # its row in `Keyframes.T_world_keyframe` and `Keyframes.submaps`
     samples: np.ndarray  # `select_samples`, in its own camera
     place: PlaceDescriptor
-    used: float  # when it was last aligned against
-    mass: float  # its samples' weight
-    velocity: np.ndarray  # its camera's
+    last_used: float  # the time of the last frame that was aligned against it
+    weight: float  # of all its samples
+    twist: np.ndarray  # its camera's, per second
 
     @cached_property
     def landmarks(self) -> np.ndarray:
         return self.samples[np.linspace(0, len(self.samples) - 1, LANDMARKS).astype(int), :3]
 
 
+class Query(NamedTuple):
+    """A frame that is to be aligned against keyframes."""
+
+    frame: Frame
+    weights: np.ndarray  # of its cells
+    twist: np.ndarray  # its camera's, per second, which a rolling shutter turns into shear
+
+
 @dataclass
 class Match:
     """A frame aligned against some keyframes at once."""
 
+    query: Query
     keyframes: list[Keyframe]
-    pose: np.ndarray
-    found: Alignment
-    samples: np.ndarray  # as they were placed for that
+    T_world_camera: np.ndarray
+    alignment: Alignment
+    samples: np.ndarray  # of all those keyframes, in the camera that the alignment started from
     readout_jacobians: np.ndarray  # 3×N: how they move with the readout time
 
     @property
     def is_valid(self) -> bool:
-        return self.found.inliers.support >= max(LEAST_SUPPORT, LEAST_SHARE * self.found.inliers.shown)
+        inliers = self.alignment.inliers
+        return inliers.support >= max(MIN_SUPPORT, MIN_INLIER_RATIO * inliers.shown)
 
 
 class Keyframes:
-    """They lie on islands: one starts when tracking is lost, and joins an old one that is found again."""
+    """Each lies in a submap. One starts when tracking is lost, and joins an old one that is found again."""
 
     def __init__(self) -> None:
-        self.poses = np.empty((0, 4, 4))  # of every keyframe there has been, by number
+        self.T_world_keyframe = np.empty((0, 4, 4))  # of every keyframe there has been, by number
         self.submaps = np.empty(0, int)
         self.submap = 0  # the camera's
-        self.kept: list[Keyframe] = []
-        self.newest: Keyframe | None = None  # if the last frame made one
+        self.kept: list[Keyframe] = []  # those that still have their samples, oldest first
         self.graph = PoseGraph()
-        # Seconds from the top row's exposure to the bottom one's. A turn shears a rolling shutter's image,
-        # which passes for a shift of centimetres.
-        self.readout = SelfCalibration([READOUT], SUREST_READOUT, kernels.linearise_readout, stride=3)
+        # Seconds from the top row's exposure to the bottom one's. A rotation shears a rolling shutter's
+        # image, which looks like a translation of centimetres.
+        self.readout = SelfCalibration(
+            [READOUT_SIGMA], MIN_READOUT_SIGMA, kernels.linearise_readout, stride=3
+        )
 
-    def add(self, frame: Frame, pose: np.ndarray, belief: np.ndarray) -> Keyframe | None:
+    def add(self, query: Query, T_world_camera: np.ndarray, belief: np.ndarray) -> Keyframe | None:
+        """None if too little of the frame is static. The least recently used keyframe makes room."""
+        frame = query.frame
         samples = select_samples(frame, belief)
-        if (mass := float(samples[:, 3].sum())) < 2 * LEAST_SUPPORT:
+        if (weight := float(samples[:, 3].sum())) < 2 * MIN_SUPPORT:
             return None
-        if len(self.kept) == MOST_KEYFRAMES:
-            self.kept.pop(min(range(MOST_KEYFRAMES), key=lambda n: self.kept[n].used))
-        self.kept.append(
-            Keyframe(len(self.poses), samples, PlaceDescriptor(frame), frame.time, mass, frame.velocity)
-        )
-        self.poses, self.submaps = (
-            np.concatenate([self.poses, pose[None]]),
-            np.append(self.submaps, self.submap),
-        )
-        self.newest = self.kept[-1]
-        return self.newest
+        if len(self.kept) == MAX_KEYFRAMES:
+            self.kept.pop(min(range(MAX_KEYFRAMES), key=lambda n: self.kept[n].last_used))
+        number = len(self.submaps)
+        self.kept.append(Keyframe(number, samples, PlaceDescriptor(frame), frame.time, weight, query.twist))
+        self.T_world_keyframe = np.concatenate([self.T_world_keyframe, T_world_camera[None]])
+        self.submaps = np.append(self.submaps, self.submap)
+        return self.kept[-1]
 
-    def overlapping(
-        self, frame: Frame, pose: np.ndarray, count: int = USED_AT_ONCE
-    ) -> tuple[list[Keyframe], float]:
-        """This island's keyframes most like the view from this pose, and the best likeness, up to 1."""
+    def revise_twist(self, time: float, twist: np.ndarray) -> None:
+        """Of the keyframe that was made at that time, if any: the step after it shows its twist better."""
+        if self.kept and self.kept[-1].place.time == time:
+            self.kept[-1].twist = twist
+
+    def overlapping(self, frame: Frame, T_world_camera: np.ndarray) -> tuple[list[Keyframe], float]:
+        """This submap's keyframes that best cover the view from this pose, and the best overlap, up to 1."""
         here = [keyframe for keyframe in self.kept if self.submaps[keyframe.number] == self.submap]
         if not here:
             return [], 0
-        motions = inverse(pose) @ self.poses[[keyframe.number for keyframe in here]]
-        seen = frame.trace(motions, np.array([keyframe.landmarks for keyframe in here]))
-        apart = np.square(motions[:, :3, 3] / HALF_LIKE_PARALLAX).sum(1, keepdims=True)
-        likeness = ((seen.inside / (1 + apart * np.square(seen.inverse_depth))).sum(1) / LANDMARKS).tolist()
-        ranked = sorted(range(len(here)), key=likeness.__getitem__, reverse=True)
-        like, best = [n for n in ranked[: 4 * count] if likeness[n] > 0.15], likeness[ranked[0]]
-        like.sort(key=lambda n: -likeness[n] * here[n].mass ** 0.5)
-        # The oldest that is like enough has drifted least.
-        if oldest := [n for n in sorted(like) if likeness[n] > LIKE_ENOUGH * best][:1]:
-            like = [n for n in like if n != oldest[0]][: count - 1] + oldest
-        return [here[n] for n in like], best
+        T_camera_keyframe = inverse(T_world_camera) @ self.T_world_keyframe[[k.number for k in here]]
+        seen = frame.trace(T_camera_keyframe, np.array([keyframe.landmarks for keyframe in here]))
+        baselines = np.square(T_camera_keyframe[:, :3, 3] / HALF_OVERLAP_PARALLAX).sum(1, keepdims=True)
+        overlap = (
+            (seen.inside / (1 + baselines * np.square(seen.inverse_depth))).sum(1) / LANDMARKS
+        ).tolist()
+        ranked = sorted(range(len(here)), key=overlap.__getitem__, reverse=True)
+        chosen, best = [n for n in ranked[: 4 * USED_AT_ONCE] if overlap[n] > MIN_OVERLAP], overlap[ranked[0]]
+        chosen.sort(key=lambda n: -overlap[n] * here[n].weight ** 0.5)
+        # The oldest with a good overlap has drifted least.
+        if oldest := [n for n in sorted(chosen) if overlap[n] > GOOD_OVERLAP * best][:1]:
+            chosen = [n for n in chosen if n != oldest[0]][: USED_AT_ONCE - 1] + oldest
+        return [here[n] for n in chosen], best
 
     def match(
         self,
         keyframes: list[Keyframe],
-        frame: Frame,
-        pose: np.ndarray,
-        trust: np.ndarray,
-        prior: np.ndarray,
+        query: Query,
+        T_world_camera: np.ndarray,
+        prior: np.ndarray = NO_PRIOR,
         passes: list[tuple[int, int, int]] = COARSE_TO_FINE,
     ) -> Match:
         """Refines the frame's pose from this one, of which `prior` is the information."""
-        samples = np.empty((sum(len(keyframe.samples) for keyframe in keyframes), SAMPLE), np.float32)
-        placings = inverse(pose) @ self.poses.take([keyframe.number for keyframe in keyframes], 0)
-        readout_jacobians, depth_jacobians = np.empty((2, 3, len(samples)), np.float32)
-        velocities = np.array([*(keyframe.velocity for keyframe in keyframes), frame.velocity])
         sets, readout = [keyframe.samples for keyframe in keyframes], float(self.readout.values[0])
-        kernels.place_samples(
-            frame.view,
-            sets,
-            placings,
-            velocities,
-            readout,
-            samples,
-            readout_jacobians,
-            depth_jacobians,
-            threads(),
-        )
-        found = align(samples, frame, IDENTITY, trust, prior, passes, depth_jacobians=depth_jacobians)
-        return Match(keyframes, pose @ inverse(found.motion), found, samples, readout_jacobians)
+        T_camera_keyframe = inverse(T_world_camera) @ self.T_world_keyframe[[k.number for k in keyframes]]
+        twists = np.array([*(keyframe.twist for keyframe in keyframes), query.twist])
+        samples = np.empty((sum(map(len, sets)), SAMPLE), np.float32)
+        by_readout, by_depth = np.empty((2, 3, len(samples)), np.float32)
+        placed = samples, by_readout, by_depth
+        kernels.place_samples(query.frame.view, sets, T_camera_keyframe, twists, readout, *placed, threads())
+        found = align(samples, query.frame, IDENTITY, query.weights, prior, passes, depth_jacobians=by_depth)
+        return Match(query, keyframes, T_world_camera @ inverse(found.motion), found, samples, by_readout)
 
-    def revise(self, match: Match, frame: Frame, belief: np.ndarray) -> float:
-        """Samples take on the belief in the surface that they land on; those seen through have left.
+    def revise(self, match: Match, belief: np.ndarray) -> float:
+        """Samples take on the belief in the surface that they land on. Those seen through lose their weight.
 
         Parallax refines a stereo sample's depth.
-        Gives the share of the frame's static surfaces that the keyframes know.
+        Returns the share of the frame's static surfaces that the keyframes cover.
         """
-        found, known = match.found, np.empty(len(belief), bool)
+        frame, found, covered = match.query.frame, match.alignment, np.empty(len(belief), bool)
         sets = [keyframe.samples for keyframe in match.keyframes]
-        rate = DEPTH_RATE * frame.noise.passive
-        masses = kernels.revise_samples(sets, found.errors, found.cells, belief, rate, known)
-        for keyframe, mass in zip(match.keyframes, masses, strict=True):
-            keyframe.used, keyframe.mass = frame.time, mass
+        weights = kernels.revise_samples(
+            sets, found.errors, found.cells, belief, frame.noise.passive, covered
+        )
+        for keyframe, weight in zip(match.keyframes, weights, strict=True):
+            keyframe.last_used, keyframe.weight = frame.time, weight
         static = belief * frame.measured
-        return float(1 - static @ ~known / (static.sum() + 0.05 * len(static)))
+        return float(1 - static @ ~covered / (static.sum() + 0.05 * len(static)))
 
-    def add_constraints(self, match: Match, frame: Frame, trust: np.ndarray, added: Keyframe | None) -> None:
-        """Aligns the frame against each keyframe alone, which ties them to one another, and adjusts them."""
-        views = []  # a keyframe's number, the motion from it into this camera, and its covariance here
+    def learn_readout(self, match: Match) -> None:
+        self.readout.learn(match.samples, match.query.frame, match.alignment.motion, match.readout_jacobians)
+
+    def add_constraints(self, match: Match, added: Keyframe | None) -> None:
+        """Aligns the frame against each keyframe alone, which links them in pairs, and adjusts the graph."""
+        views = []  # a keyframe's number, T_camera_keyframe, and its covariance in this camera
         for keyframe in sorted(match.keyframes, key=lambda keyframe: keyframe.number):
-            alone = self.match([keyframe], frame, match.pose, trust, NO_PRIOR, FINE)
+            alone = self.match([keyframe], match.query, match.T_world_camera, passes=FINE)
             if alone.is_valid:
-                covariance = np.linalg.inv(alone.found.information / CORRELATION_FACTOR + np.eye(6))
-                views.append((keyframe.number, inverse(alone.pose) @ self.poses[keyframe.number], covariance))
+                covariance = np.linalg.inv(alone.alignment.information / CORRELATION_FACTOR + np.eye(6))
+                T_camera_keyframe = inverse(alone.T_world_camera) @ self.T_world_keyframe[keyframe.number]
+                views.append((keyframe.number, T_camera_keyframe, covariance))
         pairs = [(view, (added.number, IDENTITY, 0)) for view in views] if added else combinations(views, 2)
-        for (first, from_first, a), (second, from_second, b) in pairs:
-            into_here = adjoint(from_first)
-            self.graph.link(
-                first,
-                second,
-                inverse(from_first) @ from_second,
-                into_here.T @ np.linalg.inv(a + b) @ into_here,
-            )
-        recent = sorted(self.kept, key=lambda keyframe: -keyframe.used)[:WINDOW]
-        self.graph.adjust(self.poses, [keyframe.number for keyframe in recent])
+        for (first, T_camera_first, a), (second, T_camera_second, b) in pairs:
+            to_camera = adjoint(T_camera_first)
+            information = to_camera.T @ np.linalg.inv(a + b) @ to_camera
+            self.graph.link(first, second, inverse(T_camera_first) @ T_camera_second, information)
+        recent = sorted(self.kept, key=lambda keyframe: -keyframe.last_used)[:WINDOW]
+        self.T_world_keyframe = self.graph.adjusted(self.T_world_keyframe, [k.number for k in recent])
 
-    def join(self, submap: int, correction: np.ndarray) -> None:
-        """Moves the camera's island onto that one."""
-        moved = self.submaps == self.submap
-        self.poses[moved], self.submaps[moved], self.submap = correction @ self.poses[moved], submap, submap
+    def start_submap(self, keyframe: Keyframe) -> None:
+        self.submap = self.submaps[keyframe.number] = keyframe.number
+
+    def join(self, submap: int, T_old_new: np.ndarray | None) -> None:
+        """Moves the camera into that submap, and its own submap with it if their relative pose is known."""
+        if T_old_new is not None:
+            moved = self.submaps == self.submap
+            self.T_world_keyframe[moved], self.submaps[moved] = (
+                T_old_new @ self.T_world_keyframe[moved],
+                submap,
+            )
+        self.submap = submap

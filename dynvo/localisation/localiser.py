@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dynvo.direct.alignment import CORRELATION_FACTOR, NO_PRIOR
+from dynvo.direct.alignment import CORRELATION_FACTOR
 from dynvo.direct.frame import Frame
 from dynvo.geometry.se3 import from_vector, inverse, to_vector
-from dynvo.localisation.keyframes import Keyframes, Match
+from dynvo.localisation.keyframes import Keyframes, Match, Query
 from dynvo.localisation.motion_model import MotionModel
 from dynvo.localisation.path import Path
 from dynvo.localisation.places import PlaceDescriptor
@@ -18,12 +18,12 @@ NEW_KEYFRAME_BELOW = 0.7  # likeness to the best one, or share of the static vie
 COASTING_TIME = 0.5  # seconds over which a lost camera comes to rest
 LONGEST_GUESS = 0.3  # seconds of motion that are extrapolated
 READOUT_EVERY = 2  # frames
-TIE_EVERY = 8  # frames
+CONSTRAIN_EVERY = 8  # frames
 SHIFT = np.repeat([1, 0], 3)
 WEAK_ABOVE = 0.02  # radians, or that share of the scene's depth
 PLACES_TRIED = 5
 # Blur, rolling shutters and errors of scale spoil all samples alike, by these shares of a step.
-TURN_ERROR, TRAVEL_ERROR = np.repeat([0.12, 0.25], 3), 0.015
+ROTATION_ERROR, SCALE_ERROR = np.repeat([0.12, 0.25], 3), 0.015
 
 
 class Fix(NamedTuple):
@@ -31,7 +31,7 @@ class Fix(NamedTuple):
     covariance: np.ndarray
     status: Status
     match: Match | None = None
-    likeness: float = 0
+    overlap: float = 0
     jumped: bool = False  # onto an old island, so the step from the last pose is not the camera's motion
 
 
@@ -45,6 +45,7 @@ class Localiser:
         self.path, self.motion_model, self.jitter = Path(), MotionModel(), 0.0
 
     def begin(self, frame: Frame, belief: np.ndarray) -> None:
+        self.query = Query(frame, belief, np.zeros(6))
         self.accept(frame, 0, self.fix, belief, belief)
 
     def predicts(self, interval: float) -> bool:
@@ -67,33 +68,34 @@ class Localiser:
         step = self.expected(interval) if motion is None else motion
         guess = self.fix.pose @ step
         self.motion_model.step(twist := to_vector(step), interval, self.predicts(interval))
-        frame.velocity = self.motion_model.now
-        if last := self.keyframes.newest:  # now that the step after it is known too
-            last.velocity, self.keyframes.newest = self.motion_model.before, None
+        self.query = Query(frame, trust, self.motion_model.now)
+        self.keyframes.revise_twist(self.path.rows[-1][0], self.motion_model.before)
         unrefined = Fix(
             guess, self.fix.covariance + np.diag(prior_sigma**2), "lost" if motion is None else "weak"
         )
         if not self.use_keyframes:
             return unrefined
 
-        keyframes, likeness = self.keyframes.overlapping(frame, guess)
+        keyframes, overlap = self.keyframes.overlapping(frame, guess)
         fix = unrefined
         if keyframes:
             prior = np.diag(prior_sigma**-2.0)
-            match = self.keyframes.match(keyframes, frame, guess, trust, prior)
+            match = self.keyframes.match(keyframes, self.query, guess, prior)
             if second_try := not match.is_valid and motion is not None:  # the cluster may have been a mover
                 coasted = self.fix.pose @ self.expected(interval)
-                match = self.keyframes.match(keyframes, frame, coasted, trust, prior)
+                match = self.keyframes.match(keyframes, self.query, coasted, prior)
             if match.is_valid:
                 covariance = np.linalg.inv(
-                    match.found.information / CORRELATION_FACTOR + np.linalg.inv(unrefined.covariance) / 4
+                    match.alignment.information / CORRELATION_FACTOR + np.linalg.inv(unrefined.covariance) / 4
                 )
                 # A pose far from where the flow led is a jump, however well it fits.
-                doubt = np.hypot(np.sqrt(covariance.diagonal()), to_vector(match.found.motion) / 2)
+                doubt = np.hypot(np.sqrt(covariance.diagonal()), to_vector(match.alignment.motion) / 2)
                 firm = (doubt < WEAK_ABOVE * units).all() and self.fix.status != "lost" and not second_try
                 travel, turn = (hypot(*part) for part in twist.reshape(2, 3).tolist())
-                covariance += np.diag((TURN_ERROR * turn * units) ** 2 + (TRAVEL_ERROR * travel * SHIFT) ** 2)
-                fix = Fix(match.pose, covariance, "ok" if firm else "weak", match, likeness)
+                covariance += np.diag(
+                    (ROTATION_ERROR * turn * units) ** 2 + (SCALE_ERROR * travel * SHIFT) ** 2
+                )
+                fix = Fix(match.T_world_camera, covariance, "ok" if firm else "weak", match, overlap)
         return self._recognise(frame, fix, trust) or fix
 
     def _recognise(self, frame: Frame, fix: Fix, trust: np.ndarray) -> Fix | None:
@@ -111,19 +113,17 @@ class Localiser:
         keyframe = others[ranked[len(self.path) % len(ranked)]]
         if fix.match and place.thumbnail @ keyframe.place.thumbnail < 0.5 * len(place.thumbnail):
             return None
-        if (motion := keyframe.place.motion_to(place)) is None:
+        if (motion := keyframe.place.locate(place)) is None:
             return None
-        rough = keyframes.poses[keyframe.number] @ inverse(motion)
-        match = keyframes.match([keyframe], frame, rough, trust, NO_PRIOR)
+        rough = keyframes.T_world_keyframe[keyframe.number] @ inverse(motion)
+        match = keyframes.match([keyframe], self.query, rough)
         if not match.is_valid:
             return None
         submap = int(keyframes.submaps[keyframe.number])
-        if fix.match:
-            keyframes.join(submap, match.pose @ inverse(fix.pose))
-        keyframes.submap = submap
+        keyframes.join(submap, match.T_world_camera @ inverse(fix.pose) if fix.match else None)
         return Fix(
-            match.pose,
-            np.linalg.inv(match.found.information / CORRELATION_FACTOR + np.eye(6)),
+            match.T_world_camera,
+            np.linalg.inv(match.alignment.information / CORRELATION_FACTOR + np.eye(6)),
             "weak",
             match,
             1,
@@ -140,28 +140,26 @@ class Localiser:
         self.adrift = not fix.match and (fix.status == "lost" or self.adrift)
         stale = True
         if fix.match:
-            stale = min(fix.likeness, keyframes.revise(fix.match, frame, belief)) < NEW_KEYFRAME_BELOW
+            stale = min(fix.overlap, keyframes.revise(fix.match, belief)) < NEW_KEYFRAME_BELOW
             anchor = fix.match.keyframes[0].number
             if fix.status == "ok" and len(self.path) % READOUT_EVERY == 0:
-                keyframes.readout.learn(
-                    fix.match.samples, frame, fix.match.found.motion, fix.match.readout_jacobians
-                )
+                keyframes.learn_readout(fix.match)
         added = None
         if (
             self.use_keyframes
             and fix.status != "lost"
             and stale
-            and (added := keyframes.add(frame, fix.pose, belief))
+            and (added := keyframes.add(self.query, fix.pose, belief))
         ):
             anchor = added.number
             if self.adrift:
-                keyframes.submap = keyframes.submaps[anchor] = anchor
+                keyframes.start_submap(added)
         if fix.match or fix.status != "weak":  # a chained pose's covariance is drift, which neighbours share
             self.jitter = fix.covariance[:3, :3].trace() / 3
-        self.path.add(frame.time, fix.pose, self.jitter, fix.jumped, anchor, keyframes.poses)
+        self.path.add(frame.time, fix.pose, self.jitter, fix.jumped, anchor, keyframes.T_world_keyframe)
         self.fix = fix
-        if fix.match and (added or len(self.path) % TIE_EVERY == 0):
-            keyframes.add_constraints(fix.match, frame, trust, added)
+        if fix.match and (added or len(self.path) % CONSTRAIN_EVERY == 0):
+            keyframes.add_constraints(fix.match, added)
 
     def poses(self) -> np.ndarray:
-        return self.path.adjusted(self.keyframes.poses)
+        return self.path.adjusted(self.keyframes.T_world_keyframe)

@@ -6,7 +6,7 @@ from scipy.linalg import solveh_banded
 from dynvo.geometry.se3 import inverse
 
 PROCESS_NOISE = 0.2  # m²/s³: the variance that a camera's velocity gains in a second, at rest
-BRISK = 1.0  # m/s at which that doubles: at speed, a stamp's jitter alone outweighs the pose's
+FAST_SPEED = 1.0  # m/s at which that doubles: at speed, a stamp's jitter alone outweighs the pose's
 UNANCHORED = -1
 
 
@@ -23,15 +23,15 @@ class Path:
     ) -> None:
         """`jitter` is the variance of this position's own error. `anchors` are the keyframes' poses."""
         self.anchor = anchor
-        hung = pose if anchor == UNANCHORED else inverse(anchors[anchor]) @ pose
-        self.rows.append((time, hung, jitter, jumped, anchor))
+        T_anchor_camera = pose if anchor == UNANCHORED else inverse(anchors[anchor]) @ pose
+        self.rows.append((time, T_anchor_camera, jitter, jumped, anchor))
 
     def adjusted(self, anchors: np.ndarray) -> np.ndarray:
         """N×4×4. Each frame's error is its own, but a camera has inertia, so positions are also smoothed."""
         if not self.rows:
             return np.empty((0, 4, 4))
-        times, hung, variances, jumped, anchor = map(np.array, zip(*self.rows, strict=True))
-        poses = np.concatenate([anchors, np.eye(4)[None]])[anchor] @ hung
+        times, T_anchor_camera, variances, jumped, anchor = map(np.array, zip(*self.rows, strict=True))
+        poses = np.concatenate([anchors, np.eye(4)[None]])[anchor] @ T_anchor_camera
         poses[:, :3, 3] = smooth(times, poses[:, :3, 3], variances, ~jumped)
         return poses
 
@@ -42,9 +42,9 @@ def smooth(times: np.ndarray, positions: np.ndarray, variances: np.ndarray, join
         return positions
     gaps = np.diff(times)
     speeds = np.linalg.norm(positions[2:] - positions[:-2], axis=1) / (gaps[:-1] + gaps[1:])
-    agility = PROCESS_NOISE * (1 + (speeds / BRISK) ** 4)
+    process_noise = PROCESS_NOISE * (1 + (speeds / FAST_SPEED) ** 4)
     # Each row is the change of velocity at an inner frame, in deviations.
-    stiffness = (joined[1:-1] & joined[2:]) / np.sqrt(agility * (gaps[:-1] + gaps[1:]) / 2)
+    stiffness = (joined[1:-1] & joined[2:]) / np.sqrt(process_noise * (gaps[:-1] + gaps[1:]) / 2)
     rows = stiffness * np.array([1 / gaps[:-1], -1 / gaps[:-1] - 1 / gaps[1:], 1 / gaps[1:]])
     bands = np.zeros((3, len(times)))
     bands[0] = 1 / variances

@@ -17,20 +17,18 @@ from dynvo.segmentation.surfaces import Surfaces
 
 UNSEEN = 0.25  # the belief in a surface that has just come into view
 SUSPECT = 0.02
-BACKDROP, FOREGROUND_RATIO = (
-    0.2,
-    1.3,
-)  # the furthest such share of the view, and how many times nearer is before it
+BACKDROP = 0.2  # the furthest such share of the view is the background
+FOREGROUND_RATIO = 1.3  # what is this many times nearer is foreground
 NARROW, DEPTH_STEP_RATIO = 0.3, 1.2  # of the view's width, and times nearer than what is beside
-TRUST_TIME, DOUBT_TIME = 1.0, 0.06  # seconds over which belief rises and falls
-FAR = 8  # deviations of inverse depth: further points are mostly the blurred edges of nearer ones
+RISE_TIME, FALL_TIME = 1.0, 0.06  # seconds over which belief rises and falls
+FAR = 8  # sigmas of inverse depth: further points are mostly the blurred edges of nearer ones
 FORGET_TIME = 3.0
-LEAST_BACKING, LEAST_AGREEMENT = 0.01, 0.05  # shares of the view
-LEAST_BORNE = 0.22  # by chance, up to half as many agree
+MIN_BACKING, MIN_AGREEMENT = 0.01, 0.05  # shares of the view
+MIN_INLIER_RATIO = 0.22  # by chance, up to half as many agree
 FLOW_WEIGHT = 0.3  # 1/pixels², of the network's motion as a prior: on blank walls it follows passers-by
 BRIGHTNESS_NOISE = 0.1  # between neighbouring frames, which look more alike than a frame and a keyframe
 PASSES = [(2, 4, 3), (1, 2, 3), (0, 1, 4)]
-BESIDE = np.ones((3, 3), np.uint8)
+NEIGHBOURS = np.ones((3, 3), np.uint8)
 
 
 @cache
@@ -41,9 +39,9 @@ def _moments(rows: int, columns: int) -> np.ndarray:
 
 
 def first_belief(frame: Frame) -> np.ndarray:
-    """With no memory, the backdrop is trusted first, and what floats before it must earn its belief.
+    """With no memory, the backdrop is trusted first, and the foreground must earn its belief.
 
-    One motion can nearly explain both a mover close by and a far wall, by trading a turn for a shift.
+    One motion can nearly explain both a mover close by and a far wall, by trading rotation for translation.
     """
     inverse_depth, everywhere = frame.cells[2], np.ones(len(frame.points), np.float32)
     if frame.measured.mean() <= BACKDROP:
@@ -58,9 +56,7 @@ def first_belief(frame: Frame) -> np.ndarray:
     backdrop = behind | np.isin(parts, parts[behind & standing]) | surfaces.ground
     # Feet or a hand may still join a walker to it, but it is narrow and stands before what is on both sides.
     across = np.ones((1, int(NARROW * frame.grid[1]) | 1), np.uint8)
-    furthest = cv2.erode(
-        inverse_depth.reshape(frame.grid), across
-    ).ravel()  # stands in for what the others hide
+    furthest = cv2.erode(inverse_depth.reshape(frame.grid), across).ravel()  # stands in for what is hidden
     beside = cv2.morphologyEx(
         np.where(backdrop, inverse_depth, furthest).reshape(frame.grid), cv2.MORPH_OPEN, across
     ).ravel()
@@ -76,15 +72,15 @@ class StaticCluster(NamedTuple):
     belief: np.ndarray
     evidence: Evidence
     backing: float  # the share of the view that is in it and was static before
-    inlier_ratio: float  # the share of its textured samples in sight that the previous frame bears out
+    inlier_ratio: float  # the share of its textured samples in sight that match the previous frame
 
     @property
     def is_valid(self) -> bool:
         """Whether enough of it is in view, and looks as it did, to believe its motion."""
         return (
-            self.backing > LEAST_BACKING
-            and self.evidence.agreement > LEAST_AGREEMENT
-            and self.inlier_ratio > LEAST_BORNE
+            self.backing > MIN_BACKING
+            and self.evidence.agreement > MIN_AGREEMENT
+            and self.inlier_ratio > MIN_INLIER_RATIO
         )
 
     @property
@@ -120,12 +116,11 @@ class StaticMemory:
         backing = members[best] * belief
 
         # Cells beside a mover are dragged along with it.
-        weights = cv2.erode(backing.reshape(frame.grid), BESIDE).ravel()
+        weights = cv2.erode(backing.reshape(frame.grid), NEIGHBOURS).ravel()
         motion = flow.fit(motions[best], weights)
         prior = FLOW_WEIGHT * frame.camera.fx**2 * np.diag([mean_inverse_depth**2] * 3 + [1] * 3)
-        far = min(
-            FAR * frame.noise.inverse_depth, mean_inverse_depth / 2
-        )  # a short baseline sees nothing but far points
+        # A short baseline sees nothing but far points.
+        far = min(FAR * frame.noise.inverse_depth, mean_inverse_depth / 2)
         samples = select_samples(frame, weights * (inverse_depth > far))
         found = align(
             samples, previous, motion, prior=prior, passes=PASSES, brightness_noise=BRIGHTNESS_NOISE
@@ -137,7 +132,7 @@ class StaticMemory:
         )
 
     def update(self, world: StaticCluster, movers: np.ndarray, interval: float) -> None:
-        rise, fall = (1 - exp(-interval / time) for time in (TRUST_TIME, DOUBT_TIME))
+        rise, fall = (1 - exp(-interval / time) for time in (RISE_TIME, FALL_TIME))
         belief, still = world.belief, (world.evidence.residual_norm < 2) & ~movers
         doubt = np.maximum(world.evidence.moves, movers)
         self.belief = belief + rise * (1 - belief) * still - fall * doubt * belief

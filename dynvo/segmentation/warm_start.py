@@ -5,7 +5,7 @@ import numpy as np
 from dynvo.geometry.se3 import to_field
 from dynvo.segmentation.flow import Flow
 
-CARRIED = 0.9
+CARRIED = 0.9  # the share of the unexplained motion that a cell starts with
 
 
 class WarmStart:
@@ -23,9 +23,9 @@ class WarmStart:
         field[:, :3] *= scale
         return field
 
-    def remember(self, flow: Flow, world: np.ndarray | None, tracked: np.ndarray) -> None:
+    def remember(self, flow: Flow, T_previous_camera: np.ndarray | None, tracked: np.ndarray) -> None:
         """`tracked` marks the cells whose motion a track will predict."""
-        if world is None:
+        if T_previous_camera is None:
             self.unexplained = np.zeros_like(flow.field)
         else:
-            self.unexplained = CARRIED * (flow.field - to_field(world)) * ~tracked[:, None]
+            self.unexplained = CARRIED * (flow.field - to_field(T_previous_camera)) * ~tracked[:, None]

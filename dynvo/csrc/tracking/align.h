@@ -1,4 +1,4 @@
-// Refines rigid motions directly against a frame. See alignment.py.
+// Direct alignment of samples against a frame, by IRLS with the Geman-McClure loss. See direct/alignment.py.
 #pragma once
 
 #include "estimate.h"
@@ -9,10 +9,12 @@ namespace dynvo::align {
 using samples::kBrightness, samples::kWeight, samples::kVariance, samples::kWidth;
 using Pass = std::array<int, 3>;  // level, stride over the rows, most iterations
 
-// A row's errors are in deviations: of brightness, and by which the frame is nearer there; infinite out of view.
-constexpr float kSight = 4, kLike = 2.5f;
-template <class F> auto in_sight(F hidden) { return magnitude(hidden) < kSight; }
-template <class F> auto agrees(F brightness, F hidden) { return in_sight(hidden) & (magnitude(brightness) < kLike); }
+// Errors are in sigmas. The depth gap is how much nearer the frame's surface is than the sample; infinite out of view.
+constexpr float kSight = 4, kInlierSigmas = 2.5f;
+template <class F> auto in_sight(F depth_gap) { return magnitude(depth_gap) < kSight; }
+template <class F> auto agrees(F brightness, F depth_gap) {
+  return in_sight(depth_gap) & (magnitude(brightness) < kInlierSigmas);
+}
 
 // What is counted of each group's rows at the end. See `InlierStatistics`.
 enum Count { kInView, kAgreeing, kTexturedInSight, kTexturedAgreeing, kSupport, kShown, kCounts };
@@ -33,11 +35,11 @@ struct Plane {
   DYNVO_INLINE Lanes value() const {
     return bilinear(corners.top_left, corners.top_right, corners.low_left, corners.low_right, x, y);
   }
-  DYNVO_INLINE Lanes twist() const {
+  DYNVO_INLINE Lanes mixed() const {
     return corners.top_left - corners.top_right - corners.low_left + corners.low_right;
   }
-  DYNVO_INLINE Lanes by_u(float scale) const { return scale * (corners.top_right - corners.top_left + y * twist()); }
-  DYNVO_INLINE Lanes by_v(float scale) const { return scale * (corners.low_left - corners.top_left + x * twist()); }
+  DYNVO_INLINE Lanes by_u(float scale) const { return scale * (corners.top_right - corners.top_left + y * mixed()); }
+  DYNVO_INLINE Lanes by_v(float scale) const { return scale * (corners.low_left - corners.top_left + x * mixed()); }
 };
 
 using Sums = Normal<Lanes>;
@@ -47,11 +49,11 @@ inline void operator+=(Sums& sums, const Sums& more) {
   for (int n = 0; n < 6; ++n) sums.b[n] += more.b[n];
 }
 
-// Rows in lanes, for one pass. An iteration goes over a run of them in stages, each of which is too short
-// for one batch's waits to hold up the next.
+// Rows in lanes, for one pass. An iteration takes a run of batches through one stage at a time,
+// so that their loads from memory overlap.
 struct Batch {
   Point<Lanes> point, depth_jacobian;
-  Lanes weight, variance, brightness, darker, hidden, by_depth;
+  Lanes weight, variance, brightness, residual, depth_gap, by_depth;
   Indices pixel;
 };
 constexpr int kPiece = 256 / kLanes, kRun = 4;  // batches; sums go by pieces, so that threads do not change them
@@ -61,8 +63,8 @@ struct Direct {
   samples::Rows rows;
   In<3, -1> depth_jacobians;  // see samples::place; may be None
   In<-1> trust;               // weighs the frame's cells; may be None
-  // The deviation of brightness; that of inverse depth, as a share on top of the view's; the depth term's weight;
-  // how many times the deviation of the rows' own inverse depths is allowed for.
+  // The sigma of brightness; the relative sigma of inverse depth, on top of the view's; the depth term's weight;
+  // how many sigmas of the rows' own inverse depths are allowed for.
   std::array<float, 4> noise;
   Out<3, -1> errors;
   Array<int32_t, -1> cells;  // where each row lands
@@ -85,35 +87,35 @@ struct Direct {
 
   Sums sum_batches(const Motion<float> now, Batch* batches, int count, int level) const {
     const In<-1, -1>&image = view.contrasts[level], &inverse_depth = view.inverse_depths[level];
-    const float slack = 1 << level, fine = 1 / slack, coarse = fine / 2;
+    const float level_scale = 1 << level, fine = 1 / level_scale, coarse = fine / 2;
     Sums sums;
     for (; count > 0; count -= kRun, batches += kRun) {
       const int run = std::min(kRun, count);
       Point<Lanes> moved[kRun];
-      Plane bright[kRun], near[kRun];
+      Plane intensity[kRun], depth[kRun];
       Lanes inside[kRun];
       Indices places[kRun][2];
       for (int n = 0; n < run; ++n) {
         const Point<Lanes> at = projected(moved[n] = now(batches[n].point), view.k);
         const Sampler a = sampler_in(image, view.width, at.x, at.y),
                       b = sampler_in(inverse_depth, view.width, at.x, at.y);
-        bright[n].x = a.x, bright[n].y = a.y, near[n].x = b.x, near[n].y = b.y, places[n][0] = a.index,
+        intensity[n].x = a.x, intensity[n].y = a.y, depth[n].x = b.x, depth[n].y = b.y, places[n][0] = a.index,
         places[n][1] = b.index;
         inside[n] = moved[n].z > 0.05f ? a.inside : Lanes{};
         batches[n].pixel = a.index + truncate(a.x + 0.5f) + truncate(a.y + 0.5f) * a.width;
       }
       for (int n = 0; n < run; ++n) {
-        bright[n].corners = corners_at(image.data(), image.shape(1), places[n][0]);
-        near[n].corners = corners_at(inverse_depth.data(), inverse_depth.shape(1), places[n][1]);
+        intensity[n].corners = corners_at(image.data(), image.shape(1), places[n][0]);
+        depth[n].corners = corners_at(inverse_depth.data(), inverse_depth.shape(1), places[n][1]);
       }
       for (int n = 0; n < run; ++n) {
         Batch& batch = batches[n];
         const Projection<Lanes> seen(moved[n], view.k, kLeastDepth);
         // A point is out of sight if the depths round it are all nearer, or all further.
-        const Lanes d = seen.at[2], least = near[n].corners.least(), most = near[n].corners.most();
-        const Lanes sigma = slack * (view.noise + noise[1] * d);
-        const Lanes apart = least > 0 ? (max(least - d, Lanes{}) + min(most - d, Lanes{})) / sigma : Lanes{};
-        const Lanes weight = batch.weight * inside[n], sighted = weight / (1 + apart * apart * apart * apart / 256);
+        const Lanes d = seen.at[2], least = depth[n].corners.least(), most = depth[n].corners.most();
+        const Lanes sigma = level_scale * (view.noise + noise[1] * d);
+        const Lanes gap = least > 0 ? (max(least - d, Lanes{}) + min(most - d, Lanes{})) / sigma : Lanes{};
+        const Lanes weight = batch.weight * inside[n], visible = weight / (1 + gap * gap * gap * gap / 256);
 
         Lanes jacobian[6];
         const auto add = [&](Lanes by_u, Lanes by_v, float by_d, Lanes error, Lanes variance,
@@ -122,23 +124,23 @@ struct Direct {
           for (int c = 0; c < 6; ++c)
             jacobian[c] = by_u * seen.jacobian[0][c] + by_v * seen.jacobian[1][c] + by_d * seen.jacobian[2][c];
           const Lanes robust = 1 / (variance + error * error * (1.f / 6)),
-                      whole = share * variance * robust * robust;  // Geman-McClure
-          sums.add(jacobian, whole, error, kAllColumns);
+                      irls_weight = share * variance * robust * robust;  // Geman-McClure
+          sums.add(jacobian, irls_weight, error, kAllColumns);
         };
-        batch.darker = batch.brightness - bright[n].value(),
-        batch.hidden = inside[n] > 0 ? apart : splat<Lanes>(INFINITY);
-        const Lanes slope_u = bright[n].by_u(fine), slope_v = bright[n].by_v(fine);
+        batch.residual = batch.brightness - intensity[n].value(),
+        batch.depth_gap = inside[n] > 0 ? gap : splat<Lanes>(INFINITY);
+        const Lanes slope_u = intensity[n].by_u(fine), slope_v = intensity[n].by_v(fine);
         Lanes by_depth{};
         const Lanes depth_jacobian[3] = {batch.depth_jacobian.x, batch.depth_jacobian.y, batch.depth_jacobian.z};
         DYNVO_UNROLL
         for (int c = 0; c < 3; ++c)
           by_depth += (slope_u * seen.jacobian[0][c] + slope_v * seen.jacobian[1][c]) * depth_jacobian[c];
         batch.by_depth = by_depth;
-        add(slope_u, slope_v, 0, batch.darker, noise[0] * noise[0] + by_depth * by_depth * batch.variance, sighted);
-        const Lanes by_u = near[n].by_u(coarse), by_v = near[n].by_v(coarse),
-                    slope = slack * (magnitude(by_u) + magnitude(by_v));
+        add(slope_u, slope_v, 0, batch.residual, noise[0] * noise[0] + by_depth * by_depth * batch.variance, visible);
+        const Lanes by_u = depth[n].by_u(coarse), by_v = depth[n].by_v(coarse),
+                    slope = level_scale * (magnitude(by_u) + magnitude(by_v));
         const Lanes smooth = least > 0 ? (most - least < 0.1f * least + sigma ? noise[2] * weight : Lanes{}) : Lanes{};
-        add(by_u, by_v, -1, d - near[n].value(), sigma * sigma + slope * slope, smooth);
+        add(by_u, by_v, -1, d - depth[n].value(), sigma * sigma + slope * slope, smooth);
       }
     }
     return sums;
@@ -148,26 +150,27 @@ struct Direct {
   void report(const Batch* batches, int first, int end, Lanes* counts) const {
     for_each_span(end - first, [&](auto span) {
       const Batch& batch = batches[span.first / kLanes];
-      const Lanes brightness = batch.darker / noise[0], hidden = batch.hidden;
+      const Lanes brightness = batch.residual / noise[0], depth_gap = batch.depth_gap;
       const Indices cell = gather(view.owners.data(), batch.pixel), real = lane_numbers() < span.count;
-      span.store(&errors(0, first), brightness), span.store(&errors(1, first), hidden), span.store(&cells(first), cell);
+      span.store(&errors(0, first), brightness), span.store(&errors(1, first), depth_gap),
+          span.store(&cells(first), cell);
       span.store(&errors(2, first), batch.by_depth / noise[0]);
       // A blank patch agrees with anything, and what a mover hides says nothing.
-      const Lanes texture = min(magnitude(batch.brightness) / (kLike * noise[0]), splat<Lanes>(1));
+      const Lanes texture = min(magnitude(batch.brightness) / (kInlierSigmas * noise[0]), splat<Lanes>(1));
       Lanes weight = gather(&rows(first, kWeight), span.numbers() * kWidth) * texture * texture;
       if (trust.is_valid()) weight *= gather(trust.data(), cell);
-      const Indices shown = real & (hidden < INFINITY), agreeing = real & agrees(brightness, hidden);
+      const Indices shown = real & (depth_gap < INFINITY), agreeing = real & agrees(brightness, depth_gap);
       const Indices textured = real & (magnitude(batch.brightness) > 0.5f);
       counts[kInView] -= to_lanes(shown), counts[kAgreeing] -= to_lanes(agreeing);
-      counts[kTexturedInSight] -= to_lanes(textured & in_sight(hidden)),
+      counts[kTexturedInSight] -= to_lanes(textured & in_sight(depth_gap)),
           counts[kTexturedAgreeing] -= to_lanes(textured & agreeing);
       counts[kSupport] += agreeing ? weight : Lanes{};
-      counts[kShown] += shown ? (hidden > kSight ? 0.2f * weight : weight) : Lanes{};
+      counts[kShown] += shown ? (depth_gap > kSight ? 0.2f * weight : weight) : Lanes{};
     });
   }
 
-  // Returns the last sums. `settled` is the squared length of a step, in deviations, at which a pass ends.
-  Sums refine(Estimate estimate, int begin, int end, const std::vector<Pass>& passes, float settled, double* counts,
+  // Returns the last sums. `converged` is the squared Mahalanobis length of a step at which a pass ends.
+  Sums refine(Estimate estimate, int begin, int end, const std::vector<Pass>& passes, float converged, double* counts,
               int threads) const {
     struct Piece {
       Sums sums;
@@ -178,19 +181,19 @@ struct Direct {
     Piece* parts = scratch<Piece>(most);
     Sums total;
     for (const Pass& pass : passes) {
-      const int apart = kLanes * pass[1], count = (end - begin + apart - 1) / apart,
+      const int batch_rows = kLanes * pass[1], count = (end - begin + batch_rows - 1) / batch_rows,
                 pieces = (count + kPiece - 1) / kPiece;
       for (int n = 0; n < std::max(pass[2], 1); ++n) {
         const Motion<float> now = estimate.rounded();
 #pragma omp parallel for num_threads(threads) if (threads > 1 && pieces > 1)
         for (int piece = 0; piece < pieces; ++piece) {
           const int first = piece * kPiece, last = std::min(first + kPiece, count);
-          for (int b = first; b < last && !n; ++b) gather_rows(now, begin + b * apart, end, pass, batches[b]);
+          for (int b = first; b < last && !n; ++b) gather_rows(now, begin + b * batch_rows, end, pass, batches[b]);
           parts[piece].sums = sum_batches(now, batches + first, last - first, pass[0]);
         }
         total = {};
         for (int piece = 0; piece < pieces; ++piece) total += parts[piece].sums;
-        if (!pass[2] || estimate.step(total) < settled) break;
+        if (!pass[2] || estimate.step(total) < converged) break;
       }
     }
 #pragma omp parallel for num_threads(threads) if (threads > 1 && most > 1)
@@ -208,7 +211,7 @@ struct Direct {
 };
 
 inline void to_frame(samples::Rows rows, In<3, -1> depth_jacobians, Numbers bounds, const View& view, In<-1> trust,
-                     std::array<float, 4> noise, std::vector<Pass> passes, float settled, GivenInformations priors,
+                     std::array<float, 4> noise, std::vector<Pass> passes, float converged, GivenInformations priors,
                      rigid::Matrices motions, Informations informations, rigid::Rows<kCounts> counts, Out<3, -1> errors,
                      Array<int32_t, -1> cells, int threads) {
   const int groups = count_groups(bounds, rows.shape(0));
@@ -225,7 +228,8 @@ inline void to_frame(samples::Rows rows, In<3, -1> depth_jacobians, Numbers boun
   const Direct direct{view, rows, depth_jacobians, trust, noise, errors, cells};
   const auto refine = [&](int n, int inner_threads) {
     const Estimate estimate(&motions(n, 0, 0), prior_of(priors, n, groups));
-    const Sums sums = direct.refine(estimate, bounds(n), bounds(n + 1), passes, settled, &counts(n, 0), inner_threads);
+    const Sums sums =
+        direct.refine(estimate, bounds(n), bounds(n + 1), passes, converged, &counts(n, 0), inner_threads);
     for (int r = 0; r < 6; ++r)
       for (int c = 0; c <= r; ++c) informations(n, r, c) = informations(n, c, r) = sum(sums.h[sums.at(r, c)]);
   };
@@ -235,7 +239,7 @@ inline void to_frame(samples::Rows rows, In<3, -1> depth_jacobians, Numbers boun
 }
 
 // Keyframes' samples, as they were aligned, take on the belief in the cells that they land on; those that
-// were seen through have left. `known` gets whether any sample agrees with each cell. Returns each set's weight.
+// were seen through lose weight. `known` gets whether any sample agrees with each cell. Returns each set's weight.
 // Each one's depth takes a Kalman step on its error of brightness, which counts by `rate`.
 inline std::vector<float> revise(std::vector<samples::NewRows> sets, In<3, -1> errors, Array<const int32_t, -1> cells,
                                  In<-1> belief, float rate, NewFlags known) {
@@ -243,26 +247,26 @@ inline std::vector<float> revise(std::vector<samples::NewRows> sets, In<3, -1> e
   require(errors.shape(1) == cells.shape(0), "the errors do not fit the cells");
   std::fill_n(known.data(), known.size(), false);
   size_t i = 0;
-  std::vector<float> masses;
+  std::vector<float> weights;
   for (const samples::NewRows& set : sets) {
     require(i + set.shape(0) <= cells.shape(0), "the errors do not fit the samples");
-    float mass = 0;
+    float total = 0;
     for (float *row = set.data(), *end = row + set.size(); row < end; row += kWidth, ++i) {
-      const float hidden = errors(1, i), sighted = in_sight(hidden), left = hidden < -kSight;
+      const float depth_gap = errors(1, i), visible = in_sight(depth_gap), vanished = depth_gap < -kSight;
       const size_t cell = std::min(size_t(cells(i)), known.size() - 1);
-      mass += row[kWeight] += (0.3f * left + 0.1f * sighted) * (sighted * belief(cell) - row[kWeight]);
-      if (rate && sighted) {
+      total += row[kWeight] += (0.3f * vanished + 0.1f * visible) * (visible * belief(cell) - row[kWeight]);
+      if (rate && visible) {
         const float error = errors(0, i), slope = errors(2, i), robust = 1 / (1 + error * error / 6),
                     weight = rate * robust * robust;
         row[kVariance] /= 1 + row[kVariance] * weight * slope * slope;
         const float nearer = clamp(1 + row[2] * row[kVariance] * weight * slope * error, 0.8f, 1.25f);
         for (int c = 0; c < 3; ++c) row[c] /= nearer;
       }
-      known(cell) |= agrees(errors(0, i), hidden);
+      known(cell) |= agrees(errors(0, i), depth_gap);
     }
-    masses.push_back(mass);
+    weights.push_back(total);
   }
-  return masses;
+  return weights;
 }
 
 }  // namespace dynvo::align

@@ -1,4 +1,4 @@
-// What samples say of a camera's own faults. See calibration.py.
+// Jacobians for self-calibration. See direct/self_calibration.py.
 #pragma once
 
 #include "samples.h"
@@ -6,8 +6,8 @@
 namespace dynvo::calibration {
 
 // A column for every `stride`-th sample: the derivatives of its brightness by a twist and by the unknowns,
-// and then its error; in deviations, times the root of its robust weight.
-// `unknowns(row, point, by_shift, out)` gives the middle ones from those by a shift of the moved point.
+// and then its error; in sigmas, times the square root of its robust weight.
+// `unknowns(row, point, by_translation, out)` gives the middle ones from those by a translation of the moved point.
 template <int kUnknowns, class Unknowns>
 void linearise(const samples::Rows& rows, int stride, const View& view, const rigid::GivenMatrix& matrix, float noise,
                const Out<7 + kUnknowns, -1>& out, Unknowns unknowns) {
@@ -36,15 +36,15 @@ void linearise(const samples::Rows& rows, int stride, const View& view, const ri
 // The unknowns are pixels added to the disparities, times 1, x, y and x². A pixel is `pixel` 1/metres.
 inline void by_offsets(samples::Rows rows, int stride, const View& view, rigid::GivenMatrix motion, float noise,
                        float pixel, Out<11, -1> out) {
-  const float shift[3] = {float(motion(0, 3)), float(motion(1, 3)), float(motion(2, 3))};
+  const float t[3] = {float(motion(0, 3)), float(motion(1, 3)), float(motion(2, 3))};
   linearise<4>(rows, stride, view, motion, noise, out,
                [&](Indices, const Point<Lanes>& p, const Lanes* by, Lanes* terms) {
-                 terms[0] = pixel * p.z * (by[0] * shift[0] + by[1] * shift[1] + by[2] * shift[2]);
+                 terms[0] = pixel * p.z * (by[0] * t[0] + by[1] * t[1] + by[2] * t[2]);
                  terms[1] = p.x / p.z * terms[0], terms[2] = p.y / p.z * terms[0], terms[3] = p.x / p.z * terms[1];
                });
 }
 
-// The unknown is the readout time. See samples::place for the skews.
+// The unknown is the readout time. See samples::place for its Jacobians.
 inline void by_readout(samples::Rows rows, int stride, const View& view, rigid::GivenMatrix motion, float noise,
                        In<3, -1> readout_jacobians, Out<8, -1> out) {
   require(readout_jacobians.shape(1) == rows.shape(0), "the readout_jacobians do not fit the samples");

@@ -10,7 +10,7 @@ void dynvo::bind_direct(nanobind::module_& m) {
   define(m, "place_samples", samples::place, "view", "sets", "motions", "velocities", "readout", "placed",
          "readout_jacobians", "depth_jacobians", "threads");
   define(m, "align", align::to_frame, "samples", Optional{"depth_jacobians"}, "bounds", "view", Optional{"trust"},
-         "noise", "passes", "settled", "priors", "motions", "informations", "counts", "errors", "cells", "threads");
+         "noise", "passes", "converged", "priors", "motions", "informations", "counts", "errors", "cells", "threads");
   define(m, "revise_samples", align::revise, "sets", "errors", "cells", "belief", "rate", "known");
   define(m, "linearise_offsets", calibration::by_offsets, "samples", "stride", "view", "motion", "noise", "pixel",
          "out");

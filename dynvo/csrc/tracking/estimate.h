@@ -1,4 +1,4 @@
-// Gauss-Newton's steps on one rigid motion.
+// Gauss-Newton steps on one rigid motion.
 #pragma once
 
 #include "../common/rigid.h"
@@ -8,23 +8,23 @@ namespace dynvo {
 using Informations = Array<double, -1, 6, 6>;
 using GivenInformations = Array<const double, -1, 6, 6>;
 
-// A 4×4 motion under refinement in place, tied to where it started by `prior`, a 6×6 information matrix.
+// A 4×4 motion under refinement in place, held near its start by `prior`, a 6×6 information matrix.
 struct Estimate {
   double (*motion)[4];
   const double (*prior)[6];
-  double travelled[6] = {};
+  double from_start[6] = {};
 
   Estimate(double* motion, const double* prior)
       : motion(reinterpret_cast<double (*)[4]>(motion)), prior(reinterpret_cast<const double (*)[6]>(prior)) {}
 
   Motion<float> rounded() const { return rigid::rounded(motion[0]); }
 
-  // Takes one step. Returns its squared length, in deviations.
+  // Takes one step. Returns its squared Mahalanobis length.
   double step(const Normal<Lanes>& lanes) {
     Normal<double> normal;
     for (int r = 0; r < 6; ++r) {
       normal.b[r] = sum(lanes.b[r]);
-      for (int c = 0; c < 6; ++c) normal.b[r] -= prior[r][c] * travelled[c];
+      for (int c = 0; c < 6; ++c) normal.b[r] -= prior[r][c] * from_start[c];
       for (int c = 0; c <= r; ++c) normal.h[normal.at(r, c)] = sum(lanes.h[normal.at(r, c)]) + prior[r][c];
       normal.h[normal.at(r, r)] = normal.h[normal.at(r, r)] * (1 + 1e-5) + 1e-3;  // above float32's rounding
     }
@@ -32,7 +32,7 @@ struct Estimate {
     normal.solve(x);
     for (int r = 0; r < 6; ++r) length += x[r] * normal.b[r];
     if (!std::isfinite(length)) return 0;
-    for (int r = 0; r < 6; ++r) travelled[r] += x[r];
+    for (int r = 0; r < 6; ++r) from_start[r] += x[r];
     const double half = 1 / std::sqrt(4 + x[3] * x[3] + x[4] * x[4] + x[5] * x[5]);
     const double pose[7] = {x[0], x[1], x[2], half * x[3], half * x[4], half * x[5], 2 * half};
     const auto update = Motion<double>::from_pose(pose);

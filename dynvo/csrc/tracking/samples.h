@@ -1,4 +1,4 @@
-// The pixels of a frame that are aligned against other frames. See selection.py.
+// The pixels of a frame that are aligned against other frames. See direct/samples.py.
 #pragma once
 
 #include "view.h"
@@ -135,12 +135,12 @@ inline void place(const View& view, std::vector<Rows> sets, rigid::GivenMatrices
         const Point<Lanes> point{read(0), read(1), read(2)}, moved = motion(point);
         const Point<Lanes> then = motion(readout_jacobian(view, point, &velocities(n, 0))),
                            now = readout_jacobian(view, moved, &velocities(sets.size(), 0));
-        const Lanes at[3] = {moved.x, moved.y, moved.z}, apart[3] = {then.x - now.x, then.y - now.y, then.z - now.z};
+        const Lanes at[3] = {moved.x, moved.y, moved.z}, shear[3] = {then.x - now.x, then.y - now.y, then.z - now.z};
         float* to = &placed(starts[n] + first, 0);
         std::memcpy(to, &sets[n](first, 0), span.count * kWidth * sizeof(float));
         for (int r = 0; r < 3; ++r) {
-          const Lanes skewed = apart[r] - motion.m[r][3], shown = at[r] + readout * skewed;
-          span.store(&readout_jacobians(r, starts[n]), skewed),
+          const Lanes by_readout = shear[r] - motion.m[r][3], shown = at[r] + readout * by_readout;
+          span.store(&readout_jacobians(r, starts[n]), by_readout),
               span.store(&depth_jacobians(r, starts[n]), motion.m[r][3] * point.z);
           for (int l = 0; l < span.count; ++l) to[l * kWidth + r] = shown[l];
         }
