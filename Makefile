@@ -1,12 +1,16 @@
-# Each target first sets up .venv, which needs Python 3.11 or later and a C++ compiler with OpenMP.
+# Each target first sets up .venv, which needs Python 3.11 or later and a C++17 compiler.
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+LOWEST ?= build/lowest
 
-.PHONY: demo test lint stubs
+.PHONY: demo quick test lint stubs compilers lowest
 
 demo: $(INSTALLED)
 	$(BIN)/dynvo demo
+
+quick: $(INSTALLED)
+	$(BIN)/pytest -m 'not slow'
 
 test: $(INSTALLED)
 	$(BIN)/pytest
@@ -16,8 +20,20 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# After a change to a kernel's arguments.
 stubs: $(INSTALLED)
 	$(BIN)/python tests/stubs.py
+
+# Needs cmake, g++-11, and clang++-14 with its OpenMP.
+compilers: $(INSTALLED)
+	$(BIN)/pytest tests/compilers.py
+
+# The tests on the lowest versions that pyproject.toml allows, in an environment of their own.
+lowest:
+	$(PYTHON) -m venv --clear $(LOWEST)
+	$(LOWEST)/bin/pip install --quiet uv
+	$(LOWEST)/bin/uv pip install --python $(LOWEST) --resolution lowest-direct --editable '.[dev]'
+	$(LOWEST)/bin/pytest
 
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard dynvo/csrc/*/*)
 	$(PYTHON) -m venv .venv

@@ -14,7 +14,7 @@ def stub_of(name):
     module = import_module(f"dynvo.{name}")
     generator = StubGen(module, include_docstrings=False)
     generator.put(module)
-    text = re.sub(r"^(\w+: int) = \d+$", r"\1", generator.get(), flags=re.M)  # differs by instruction set
+    text = re.sub(r"^(\w+: \w+) = \w+$", r"\1", generator.get(), flags=re.M)  # values differ by build
     text = re.sub(r"^from \S+ import later as later$", "later: Any", text, flags=re.M)
     text = re.sub(r"Annotated\[(NDArray\[.*?\]), dict\(.*?\)\]", r"\1", text)  # mypy reads no shapes
     text = text.replace("import Annotated", "import Any" if "Any" in text else "import Annotated")

@@ -10,7 +10,7 @@ ORDER = [
     *("errors", "camera", "yaml_files", "config", "result", "_geometry", "_kernels", "geometry"),
     *("runtime", "imaging", "direct"),
     *("depth", "sceneflow", "segmentation", "localisation", "objects", "mapping", "odometry"),
-    *("datasets", "results", "evaluation", "viewer", "pipeline", "scenes", "training", "cli"),
+    *("datasets", "results", "evaluation", "viewer", "export", "pipeline", "scenes", "training", "cli"),
 ]
 SOURCES = [path for path in sorted(PACKAGE.rglob("*.py")) if path.parent != PACKAGE or path.stem[0] != "_"]
 

@@ -92,6 +92,8 @@ class SceneFlow:
         names = dict.fromkeys(["dense_se3", "lookup", "patches"], name)
         if self.architecture.laplacian:
             names["laplacian"] = name if name == "cuda" else "torch twin"
+        if not native.kernels.OPENMP:
+            names["threads"] = "one: built without OpenMP"
         return names | {"convolutions": compiled if self.packed else "torch"}
 
     def prepare(self, image: np.ndarray, inverse_depth: np.ndarray) -> Prepared:

@@ -131,7 +131,14 @@ struct Places {
 
 template <class V, class Source, int... kLane>
 inline auto shuffled(V a, V b, Source source, std::integer_sequence<int, kLane...>) {
+#if __has_builtin(__builtin_shufflevector)
   return __builtin_shufflevector(a, b, source(kLane)...);
+#else  // g++ 11, whose shuffle cannot change the length
+  using Item = std::decay_t<decltype(a[0])>;
+  constexpr int kGiven = sizeof a / sizeof(Item);
+  if constexpr (sizeof...(kLane) == kGiven) return __builtin_shuffle(a, b, decltype(a < b){source(kLane)...});
+  else return Pack<Item, sizeof...(kLane)>{(source(kLane) < kGiven ? a : b)[source(kLane) % kGiven]...};
+#endif
 }
 
 // Lane l comes from lane source(l) of a and b, counted on from one to the other. `source` captures no variable.
@@ -183,11 +190,9 @@ inline bool any_negative(Indices i) { return _mm256_movemask_ps(__m256(i)); }
 #endif
 
 template <class V> inline float sum(V v) {
-  if constexpr (sizeof v == 64)
-    return sum(__builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7) +
-               __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15));
-  else if constexpr (sizeof v == 32)
-    return sum(__builtin_shufflevector(v, v, 0, 1, 2, 3) + __builtin_shufflevector(v, v, 4, 5, 6, 7));
+  constexpr int kHalf = sizeof v / sizeof(float) / 2;
+  if constexpr (kHalf > 2)
+    return sum(shuffled<kHalf>(v, v, [](int l) { return l; }) + shuffled<kHalf>(v, v, [](int l) { return kHalf + l; }));
   else return (v[0] + v[2]) + (v[1] + v[3]);
 }
 

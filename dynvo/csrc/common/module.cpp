@@ -37,5 +37,10 @@ DYNVO_DEFINE(DYNVO_MODULE, m) {
   m.def("has_bfloat16", has_bfloat16);
   define(m, "meet", meet, "threads");
   m.attr("LANES") = kLanes;
+#ifdef _OPENMP
+  m.attr("OPENMP") = true;
+#else
+  m.attr("OPENMP") = false;
+#endif
   bind_network(m), bind_images(m), bind_objects(m), bind_direct(m);
 }

@@ -48,8 +48,8 @@ inline void transpose(Row* rows) {
     Row mixed[kMargin];
     DYNVO_UNROLL
     for (int n = 0; n < 4; ++n) {
-      mixed[2 * n] = __builtin_shufflevector(rows[n], rows[n + 4], 0, 8, 1, 9, 2, 10, 3, 11);
-      mixed[2 * n + 1] = __builtin_shufflevector(rows[n], rows[n + 4], 4, 12, 5, 13, 6, 14, 7, 15);
+      mixed[2 * n] = shuffled<8>(rows[n], rows[n + 4], [](int l) { return l / 2 + l % 2 * 8; });
+      mixed[2 * n + 1] = shuffled<8>(rows[n], rows[n + 4], [](int l) { return 4 + l / 2 + l % 2 * 8; });
     }
     DYNVO_UNROLL
     for (int n = 0; n < kMargin; ++n) rows[n] = mixed[n];
