@@ -15,6 +15,8 @@ def meet(threads: int) -> None: ...
 
 LANES: int
 
+OPENMP: bool
+
 class Call:
     pass
 

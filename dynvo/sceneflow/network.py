@@ -1,7 +1,6 @@
 """RAFT-3D: two RGB-D frames in, an SE(3) motion for each cell of the first one out."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -12,29 +11,9 @@ from dynvo.sceneflow import correlation, dense_se3, induced, laplacian, lite, pa
 from dynvo.sceneflow.architecture import Architecture
 from dynvo.sceneflow.convolution import Chain, Conv
 from dynvo.sceneflow.encoders import FeatureEncoder, ResNetContext
+from dynvo.sceneflow.maps import Encoded, Step
 from dynvo.sceneflow.projection import centres, sample
 from dynvo.sceneflow.update import UpdateBlock
-
-
-class Encoded(NamedTuple):
-    """A batch of `Prepared` frames, with all that the network draws from one frame alone."""
-
-    image: Tensor
-    grey: Tensor
-    inverse_depth: Tensor
-    scale: Tensor
-    features: Tensor  # B×h×w×C
-    trunk: Tensor  # B×h×w×C
-
-
-class Step(NamedTuple):
-    """One iteration's outcome: B×h×w×C maps on the coarse grid, at the network's scale."""
-
-    field: Tensor  # takes frame 1's points into frame 2's camera
-    target: Tensor  # (x, y, 1/Z) in frame 2, with x and y in cells
-    confidence: Tensor  # the target's weights
-    embedding: Tensor  # two cells move as one by σ(−|difference|²)
-    hidden: Tensor
 
 
 class Raft3D(nn.Module):
