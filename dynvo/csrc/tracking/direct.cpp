@@ -2,6 +2,7 @@
 #include "../common/bindings.h"
 #include "align.h"
 #include "calibration.h"
+#include "curvature.h"
 #include "samples.h"
 
 void dynvo::bind_direct(nanobind::module_& m) {
@@ -11,6 +12,10 @@ void dynvo::bind_direct(nanobind::module_& m) {
          "readout_jacobians", "depth_jacobians", "threads");
   define(m, "align", align::to_frame, "samples", Optional{"depth_jacobians"}, "bounds", "view", Optional{"trust"},
          "noise", "passes", "converged", "priors", "motions", "informations", "counts", "errors", "cells", "threads");
+  define(m, "brightness_curvature", curvature::of_groups<false>, "samples", "stride", "view", "motion",
+         Optional{"trust"}, "noise", "hessians");
+  define(m, "depth_curvature", curvature::of_groups<true>, "samples", "stride", "view", "motion", Optional{"trust"},
+         "noise", "hessians");
   define(m, "revise_samples", align::revise, "sets", "errors", "cells", "belief", "rate", "known");
   define(m, "linearise_offsets", calibration::by_offsets, "samples", "stride", "view", "motion", "noise", "pixel",
          "out");
