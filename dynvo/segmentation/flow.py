@@ -4,7 +4,7 @@ import numpy as np
 
 from dynvo.direct.frame import Frame
 from dynvo.runtime.native import kernels
-from dynvo.sceneflow.network import Step
+from dynvo.sceneflow.maps import Step
 
 FLOW_SHARE = 0.04  # of the flow's length: blur, rolling shutters and errors of depth grow with it
 TABLE_ROWS = 13  # see csrc/tracking/flow.h
@@ -16,10 +16,7 @@ class Flow:
     def __init__(self, step: Step, scale: float, frame: Frame, previous: Frame) -> None:
         self.frame, self.previous, count = frame, previous, len(frame.points)
         self.interval = frame.time - previous.time
-        field, target, confidence, self.embedding = (
-            m.numpy(force=True).reshape(count, -1)
-            for m in (step.field, step.target, step.confidence, step.embedding)
-        )
+        field, target, confidence, self.embedding = step.by_cell()
         self.field, self.table = np.empty((count, 7), np.float32), np.empty((TABLE_ROWS, count), np.float32)
         # The previous frame's cell where each was, and whether it shows the same surface.
         self.origin, self.traced = np.empty(count, int), np.empty(count, bool)
