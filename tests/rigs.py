@@ -44,7 +44,7 @@ def triangulated(sequence):
 
 
 def assert_sees_the_spot(sequence):
-    found = sequence.rectifier.turn[:3, :3].T @ triangulated(sequence)
+    found = sequence.rectifier.T_rectified_camera[:3, :3].T @ triangulated(sequence)
     np.testing.assert_allclose(found, SPOT, atol=0.015)
 
 

@@ -1,39 +1,43 @@
-"""Recordings and cameras. Each layout is one module with `recognises(path)` and `read(path, given)`."""
+"""Recordings and cameras. A reader finds a `Recording`, which is calibrated and checked into a `Sequence`."""
 
 import os
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
-from dynvo.datasets import (
+from dynvo.datasets import kitti_scene_flow
+from dynvo.datasets.bags import realsense as realsense_bag
+from dynvo.datasets.bags import ros
+from dynvo.datasets.calibration import read_calibration
+from dynvo.datasets.frames import Frame
+from dynvo.datasets.layouts import (
     euroc,
     folder,
     icl_nuim,
     kitti_odometry,
     kitti_raw,
-    kitti_scene_flow,
     kitti_tracking,
-    realsense,
-    rectification,
-    ros_bag,
+    record3d,
+    scanner_app,
     tum,
     video,
 )
-from dynvo.datasets.calibration import read_calibration
-from dynvo.datasets.given import Given
+from dynvo.datasets.layouts.streams import MAX_LEVELS, subfolders
+from dynvo.datasets.live import capture, realsense
+from dynvo.datasets.live.playback import replay
 from dynvo.datasets.masks import with_masks
-from dynvo.datasets.replay import replay
-from dynvo.datasets.rig import Rig
-from dynvo.datasets.sequence import Frame, Sequence
+from dynvo.datasets.opening import calibrated
+from dynvo.datasets.recording import Given
+from dynvo.datasets.sequence import Sequence
 from dynvo.datasets.truth import Truth
 from dynvo.errors import InputError
 
 __all__ = ["Frame", "Sequence", "Truth", "open_sequence", "replay"]
 
-FILES = (ros_bag, video)
-FOLDERS = (ros_bag, icl_nuim, tum, euroc, kitti_odometry, kitti_raw, kitti_tracking, folder)
-OWN_OPTIONS = {"rate": (folder, video), "topics": (ros_bag,), "right": (video,)}
-WIDEST_BASELINE = 2.0  # metres; more in a file is far likelier to be millimetres or chessboard squares
+CAMERAS = (capture, realsense)
+DATA_SETS = (icl_nuim, tum, euroc, kitti_odometry, kitti_raw, kitti_tracking, record3d, scanner_app)
+READERS = (*DATA_SETS, folder, realsense_bag, ros, video)  # the first that recognises a path reads it
+ARCHIVES = (".zip", ".tar", ".tgz", ".gz", ".bz2", ".xz", ".7z", ".rar", ".zst")
 
 
 def open_sequence(
@@ -59,53 +63,58 @@ def open_sequence(
     """
     pinhole, lens = (None if values is None else tuple(values) for values in (intrinsics, distortion))
     files = [calibration] if isinstance(calibration, Path | str) else calibration
-    rig = read_calibration(*map(Path, files)) if files else None
-    given = Given(pinhole, depth_scale, baseline, lens, rate, rig, tuple(topics) if topics else None, right)
-    sequence = _read(str(path), given)
-    rig = rig or (None if pinhole else sequence.rig)
-    sequence = _calibrated(sequence, rig, given) if rig else sequence
-    sequence.calibration = rig.source if rig else "--intrinsics" if pinhole else "the layout's own"
+    rigs = read_calibration(*map(Path, files)) if files else []
+    given = Given(pinhole, depth_scale, baseline, lens, rate, rigs, tuple(topics) if topics else None, right)
+    reader, source = _reader(str(path))
+    for option in ("rate", "topics", "right"):
+        if getattr(given, option) and option not in reader.OPTIONS:
+            raise InputError(f"{source}: --{option} does not apply to its layout")
+    sequence = calibrated(str(source), reader.read(source, given), given)
     if ignore or instances:
         sequence = with_masks(sequence, *(Path(each) if each else None for each in (ignore, instances)))
     return sequence
 
 
-def _read(name: str, given: Given) -> Sequence:
+def _reader(name: str) -> tuple[ModuleType, Path | str]:
+    for camera in CAMERAS:
+        if camera.recognises(name):
+            return camera, name
     path = Path(os.path.abspath(name))  # names and parents matter, so "." will not do
-    if name.startswith(video.CAPTURE):
-        return video.read_capture(name, given)
-    if name.partition(":")[0] == realsense.NAME and not path.exists():
-        return realsense.read(name, given)
     if not path.exists():
         raise InputError(f"{path}: no such file or folder")
+    if not os.access(path, os.R_OK):
+        raise InputError(f"{path}: permission denied")
     if kitti_scene_flow.find_scenes(path):
         raise InputError(f"{path}: holds KITTI's scene-flow pairs, not a sequence; use `dynvo flow`")
-    layout = next((each for each in (FOLDERS if path.is_dir() else FILES) if each.recognises(path)), None)
-    if layout is None:
-        raise InputError(
-            f"{path}: unknown layout; expected a ROS bag, a stereo video, one TUM RGB-D, Bonn, ICL-NUIM, "
-            "EuRoC or KITTI sequence, or numbered images with depth (color/, depth/) "
-            "or right images (left/, right/)"
+    for reader in READERS:
+        if reader is folder and (inner := _wrapped_data_set(path)):
+            return inner
+        if reader.recognises(path):
+            return reader, path
+    if path.suffix.lower() in ARCHIVES:
+        raise InputError(f"{path}: is an archive; unpack it, and give the folder")
+    inside = (
+        [sub for sub in subfolders(path) if any(each.recognises(sub) for each in READERS)]
+        if path.is_dir()
+        else []
+    )
+    raise InputError(
+        f"{path}: unknown layout; "
+        + (
+            f"give one of the recordings in it, such as {inside[0]}"
+            if inside
+            else "expected a bag, a stereo video, one sequence of a data set in docs/data.md, or numbered "
+            "images with depth (color/, depth/) or right images (left/, right/)"
         )
-    for option, layouts in OWN_OPTIONS.items():
-        if getattr(given, option) and layout not in layouts:
-            raise InputError(f"{path}: --{option} does not apply to its layout")
-    return layout.read(path, given)
+    )
 
 
-def _calibrated(sequence: Sequence, rig: Rig, given: Given) -> Sequence:
-    """Adds the rig's lens to the sequence's camera, or rectifies its frames."""
-    baseline = sequence.camera.baseline
-    if given.distortion:
-        raise InputError(f"{rig.source}: has its own lens model; --distortion needs --intrinsics with it")
-    if baseline and baseline > WIDEST_BASELINE and not given.baseline:
-        raise InputError(
-            f"{rig.source}: its baseline of {baseline:g} seems not to be in metres; give --baseline"
-        )
-    sequence = replace(sequence, size=rig.left.size)
-    if not rectification.is_needed(rig, stereo=baseline is not None):
-        return replace(sequence, camera=replace(sequence.camera, distortion=rig.left.distortion[:5].tolist()))
-    size = rig.left.size or next(iter(sequence)).image.shape[1::-1]
-    rectifier = rectification.Rectifier(rig, size, baseline)
-    imu = sequence.imu and replace(sequence.imu, T_camera_imu=rectifier.turn @ sequence.imu.T_camera_imu)
-    return replace(sequence, camera=rectifier.camera, size=size, rectifier=rectifier, imu=imu)
+def _wrapped_data_set(path: Path) -> tuple[ModuleType, Path] | None:
+    """Unpacking an archive often leaves the recording as the only folder in another."""
+    for _ in range(MAX_LEVELS):
+        if not path.is_dir() or len(inner := subfolders(path)) != 1:
+            return None
+        path = inner[0]
+        if reader := next((each for each in DATA_SETS if each.recognises(path)), None):
+            return reader, path
+    return None

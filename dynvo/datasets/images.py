@@ -1,15 +1,19 @@
-"""Image and depth files: PNG, JPEG, TIFF and .npy."""
+"""Image and depth files: PNG, JPEG, TIFF, PGM, PPM, BMP and .npy."""
 
+import os
+import re
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from dynvo.errors import InputError
 from dynvo.imaging.checks import LONGEST_SIDE
 
-SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".npy")
+SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".ppm", ".pnm", ".bmp", ".npy")
+MAX_DEPTH_STEP = 0.1  # of the depth, between neighbours on one surface
 
 
 class UnreadableError(InputError):
@@ -17,8 +21,8 @@ class UnreadableError(InputError):
 
 
 def list_images(folder: Path) -> list[Path]:
-    files = folder.iterdir() if folder.is_dir() else ()
-    return sorted(f for f in files if f.suffix.lower() in SUFFIXES and not f.name.startswith("."))
+    names = sorted(os.listdir(folder)) if folder.is_dir() else ()
+    return [folder / name for name in names if name.lower().endswith(SUFFIXES) and not name.startswith(".")]
 
 
 def numbered_images(folder: Path) -> dict[int, Path]:
@@ -34,12 +38,43 @@ def read_depth(path: Path, units_per_metre: float) -> np.ndarray:
 
 
 def as_image(pixels: np.ndarray, source: str) -> np.ndarray:
-    """uint8, H×W×3 RGB or H×W grey."""
-    if pixels.dtype != np.uint8:
-        raise InputError(f"{source}: images must have 8 bits a channel, not {pixels.dtype}")
+    """uint8 or uint16, H×W×3 RGB or H×W grey."""
+    if pixels.dtype.kind != "u" or pixels.itemsize > 2:
+        raise InputError(f"{source}: images must have 8 or 16 bits a channel, not {pixels.dtype}")
     if pixels.ndim == 3:  # drop alpha
         pixels = pixels[..., :3] if pixels.shape[2] >= 3 else pixels[..., 0]
-    return np.ascontiguousarray(pixels)
+    return np.ascontiguousarray(pixels, pixels.dtype.newbyteorder("="))
+
+
+class EightBits:
+    """Brings one recording's 16-bit images to 8 bits.
+
+    Sensors fill 10, 12 or all 16 bits and the files do not say which, so it takes the most seen so far.
+    """
+
+    bits = 8
+
+    def __call__(self, *images: np.ndarray | None) -> list[Any]:
+        wide = [image for image in images if image is not None and image.dtype == np.uint16]
+        if not wide:
+            return list(images)
+        self.bits = max(self.bits, *(int(image.max()).bit_length() for image in wide))
+        gain = 255 / (2**self.bits - 1)
+        return [
+            image if image is None or image.dtype == np.uint8 else cv2.convertScaleAbs(image, alpha=gain)
+            for image in images
+        ]
+
+
+def resized_depth(depth: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """To this width and height. Surfaces are interpolated; edges and holes stay sharp."""
+    nearest = cv2.resize(depth, size, interpolation=cv2.INTER_NEAREST_EXACT)
+    if size[0] > depth.shape[1]:
+        around = np.ones((3, 3), np.uint8)
+        is_smooth = cv2.dilate(depth, around) < (1 + 2 * MAX_DEPTH_STEP) * cv2.erode(depth, around)
+        where = cv2.resize(is_smooth.view(np.uint8), size, interpolation=cv2.INTER_NEAREST_EXACT)
+        cv2.copyTo(cv2.resize(depth, size, interpolation=cv2.INTER_LINEAR), where, nearest)
+    return nearest
 
 
 def as_depth(raw: np.ndarray, units_per_metre: float, source: str) -> np.ndarray:
@@ -64,15 +99,28 @@ def decode(file: Path | BinaryIO, source: str, palette_indices: bool = False) ->
                 raise InputError(f"{source}: not an image but a {mapped.dtype} array of shape {mapped.shape}")
             check_size(source, mapped.shape[1], mapped.shape[0])
             return np.array(mapped)
-        with Image.open(file, formats=("PNG", "JPEG", "TIFF")) as image:
+        with Image.open(file, formats=("PNG", "JPEG", "TIFF", "PPM", "BMP")) as image:
             check_size(source, *image.size)  # only the header has been read so far
+            if image.format == "PPM" or re.search("RGBA?;16", str(image.tile)):
+                return _decode_exactly(file)
             is_coded = image.mode in ("CMYK", "YCbCr") or (image.mode == "P" and not palette_indices)
             return np.array(image.convert("RGB") if is_coded else image)
     except Image.DecompressionBombError:
         raise InputError(f"{source}: over the limit of {LONGEST_SIDE} pixels a side") from None
     except (OSError, ValueError, SyntaxError, EOFError) as error:  # Pillow's PNG reader raises all four
-        cause = getattr(error, "strerror", None) or "damaged, or not PNG, JPEG, TIFF or .npy"
+        cause = getattr(error, "strerror", None) or "damaged, or not PNG, JPEG, TIFF, PGM, PPM, BMP or .npy"
         raise UnreadableError(f"{source}: {cause}") from None
+
+
+def _decode_exactly(file: Path | BinaryIO) -> np.ndarray:
+    """Pillow would cut 16-bit colour to 8 bits, and stretch a PGM's values to its stated maximum."""
+    if not isinstance(file, Path):
+        file.seek(0)
+    content = file.read_bytes() if isinstance(file, Path) else file.read()
+    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise ValueError
+    return pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
 
 
 def check_size(source: str, width: int, height: int) -> None:

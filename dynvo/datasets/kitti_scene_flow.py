@@ -9,10 +9,12 @@ import cv2
 import numpy as np
 
 from dynvo.camera import Camera
-from dynvo.datasets import kitti
+from dynvo.datasets.calibration import kitti
+from dynvo.datasets.calibration.section import load
+from dynvo.datasets.frames import Frame, paired_frame
 from dynvo.datasets.images import list_images, read_image
+from dynvo.datasets.layouts.kitti import RATE
 from dynvo.datasets.pairs import Pair, depth_of, flow_3d
-from dynvo.datasets.sequence import Frame, paired_frame
 from dynvo.errors import InputError
 from dynvo.imaging.checks import require_same_size
 
@@ -32,7 +34,7 @@ class Scene:
         return f"{self.image.stem}.png"
 
     def camera(self) -> Camera:
-        return kitti.Calibration(self.split / "calib_cam_to_cam" / f"{self.image.stem[:-3]}.txt", 2).camera()
+        return kitti.pair(load(self.split / "calib_cam_to_cam" / f"{self.image.stem[:-3]}.txt"), 2).camera
 
     def inputs(self) -> list[tuple[Path, Path]]:
         """At each time, the left image, and its disparities or the right image."""
@@ -48,7 +50,9 @@ class Scene:
                 second = np.nan_to_num(depth_of(read_map(path, 1)[..., 0], self.camera()))
             else:
                 second = read_image(path)
-            yield paired_frame(step / kitti.RATE, read_image(left), str(left), second, str(path))
+            frame = paired_frame(step / RATE, read_image(left), str(left), second, str(path))
+            require_same_size(second, frame.image, str(path))
+            yield frame
 
     def truth_files(self) -> list[Path]:
         return [self.split / kind / self.file_name for kind in TRUTH]

@@ -7,8 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
+from dynvo.datasets.frames import Frame, FrameFiles, Stream, Unread
 from dynvo.datasets.images import decode, list_images
-from dynvo.datasets.sequence import Frame, FrameFiles, Sequence, Stream, Unread
+from dynvo.datasets.sequence import Sequence
 from dynvo.errors import InputError
 from dynvo.imaging.checks import size_of
 

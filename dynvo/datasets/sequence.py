@@ -1,100 +1,22 @@
-"""A recording, whatever its layout on disk, or a camera."""
+"""A calibrated recording or camera, which gives frames as tracking takes them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from itertools import islice
-from pathlib import Path
-from typing import Protocol
-
-import numpy as np
 
 from dynvo.camera import Camera, Imu
-from dynvo.datasets.images import UnreadableError, read_depth, read_image
+from dynvo.datasets.frames import Entries, Frame, Stream
+from dynvo.datasets.images import EightBits, UnreadableError, resized_depth
 from dynvo.datasets.imu import ImuQueue, ImuRows
+from dynvo.datasets.pairing import pair_nearest
 from dynvo.datasets.rectification import Rectifier
-from dynvo.datasets.rig import Rig
 from dynvo.datasets.truth import Truth
 from dynvo.errors import InputError
 from dynvo.imaging.checks import size_of
 from dynvo.result import Result
 from dynvo.runtime.queues import newest
 
-
-@dataclass(frozen=True)
-class Frame:
-    time: float  # seconds
-    image: np.ndarray  # uint8, H×W×3 RGB or H×W grey
-    depth: np.ndarray | None = None  # float32 metres, with 0 for holes
-    right: np.ndarray | None = None
-    source: str = ""  # the image's file or message
-    imu: np.ndarray | None = None  # N×7 since the previous frame: seconds on the images' clock, rad/s, m/s²
-    ignore: np.ndarray | None = None  # H×W bool
-    instances: np.ndarray | None = None  # H×W int32, with 0 for none
-
-    def read(self) -> "Frame":
-        return self
-
-    def measured(self, camera: Camera) -> np.ndarray:
-        """Its depth: the sensor's, or by stereo matching."""
-        if self.depth is not None:
-            return self.depth
-        from dynvo.depth.stereo import stereo_depth  # which loads torch
-
-        assert self.right is not None
-        return stereo_depth(self.image, self.right, camera)
-
-
-@dataclass(frozen=True)
-class FrameFiles:
-    """A frame that is still on disk."""
-
-    time: float
-    image: Path
-    second: Path  # depth where there is a depth scale, otherwise the right image
-    depth_scale: float | None = None
-
-    def read(self) -> Frame:
-        image = read_image(self.image)
-        second = read_depth(self.second, self.depth_scale) if self.depth_scale else read_image(self.second)
-        return paired_frame(self.time, image, str(self.image), second, str(self.second))
-
-
-def paired_frame(time: float, image: np.ndarray, source: str, second: np.ndarray, its_source: str) -> Frame:
-    """`second` is the right image if it is uint8, and otherwise depth."""
-    stereo = second.dtype == np.uint8
-    if second.shape[:2] != image.shape[:2]:
-        raise InputError(
-            f"{its_source}: is {size_of(second)} but {source} is {size_of(image)}; "
-            + ("a pair must have one size" if stereo else "register the depth to the image")
-        )
-    depth, right = (None, second) if stereo else (second, None)
-    return Frame(time, image, depth, right, source)
-
-
-class Unread(Protocol):
-    def read(self) -> Frame: ...
-
-
-@dataclass(frozen=True)
-class Stream:
-    """Frames that can only be read in order: those of a bag, a video or a camera."""
-
-    begin: Callable[[], Iterator[Unread]]
-    count: int | None = None  # where known
-
-    def __iter__(self) -> Iterator[Unread]:
-        return self.begin()
-
-    def __len__(self) -> int:
-        return self.count or 0
-
-    def __bool__(self) -> bool:
-        return self.count != 0
-
-    def __getitem__(self, part: slice) -> "Stream":
-        count = None if self.count is None else len(range(self.count)[part])
-        return Stream(lambda: islice(self, part.start, part.stop, part.step), count)
+__all__ = ["Frame", "Sequence", "Stream", "pair_nearest"]
 
 
 @dataclass
@@ -103,13 +25,12 @@ class Sequence:
 
     name: str
     camera: Camera  # of the frames that it gives
-    entries: list[FrameFiles] | list[Frame] | Stream = field(repr=False)
+    entries: Entries = field(repr=False)
     truth: Callable[[], Truth | None] = field(default=lambda: None, repr=False)  # read when called
     absent: int = 0  # files that a list or their partner calls for, and that are not there
     size: tuple[int, int] | None = None  # the width and height that the calibration is for, where known
     notes: list[str] = field(default_factory=list)  # assumptions that the user should hear of
     unreadable: list[str] = field(default_factory=list)
-    rig: Rig | None = field(default=None, repr=False)  # the layout's own, where `camera` cannot describe it
     rectifier: Rectifier | None = field(default=None, repr=False)
     live: bool = False  # frames do not wait: each turn of a loop gets the newest
     dropped: int = 0  # the live frames that a newer one replaced
@@ -122,50 +43,16 @@ class Sequence:
         return len(self.entries)
 
     def __iter__(self) -> Iterator[Frame]:
-        self.unreadable, self.dropped, taken = [], 0, False
-        imu = ImuQueue(self.imu_rows()) if self.imu and self.imu_rows else None
-        for frame in newest(self._readable(), self._drop) if self.live else self._readable():
-            if self.size and self.size != frame.image.shape[1::-1]:
-                raise InputError(
-                    f"{frame.source}: is {size_of(frame.image)}, but the calibration is for "
-                    f"{self.size[0]}×{self.size[1]}; give --calibration or --intrinsics for this size"
-                )
-            if self.rectifier:
-                image, depth, right = self.rectifier.images(frame.image, frame.depth, frame.right)
-                ignore, instances = map(self.rectifier.exact, (frame.ignore, frame.instances))
-                frame = replace(
-                    frame, image=image, depth=depth, right=right, ignore=ignore, instances=instances
-                )
-            if imu:
-                frame = replace(frame, imu=imu.until(frame.time))
-            taken = True
-            yield frame
-        if not taken:
-            raise InputError(
-                f"no frame could be read; the first: {self.unreadable[0]}"
-                if self.unreadable
-                else f"{self.name}: has no frames"
-            )
+        self.unreadable, self.dropped = [], 0
+        frames, eight_bits = readable(self.name, self.entries, self.unreadable), EightBits()
+        imu = ImuQueue(self.imu_rows(), self.unreadable) if self.imu and self.imu_rows else None
+        for frame in newest(frames, self._drop) if self.live else frames:
+            frame = self._rectified(self._conformed(frame, eight_bits))
+            yield replace(frame, imu=imu.until(frame.time)) if imu else frame
 
     def physical(self, result: Result) -> Result:
         """What tracking gave for one of its frames, as the camera before rectification has it."""
         return self.rectifier.result(result) if self.rectifier else result
-
-    def _readable(self) -> Iterator[Frame]:
-        with self._noting_damage():  # to a stream, which ends there
-            for entry in self.entries:
-                with self._noting_damage():
-                    yield entry.read()
-
-    @contextmanager
-    def _noting_damage(self) -> Iterator[None]:
-        try:
-            yield
-        except UnreadableError as error:
-            self.unreadable.append(str(error))
-
-    def _drop(self) -> None:
-        self.dropped += 1
 
     def select(self, start: int = 0, stop: int | None = None, stride: int = 1) -> "Sequence":
         """The frames from `start` up to but not including `stop`."""
@@ -175,15 +62,47 @@ class Sequence:
             )
         return replace(self, entries=entries, notes=list(self.notes))
 
+    def _conformed(self, frame: Frame, eight_bits: EightBits) -> Frame:
+        """With 8-bit images, and depth at their size."""
+        height, width = frame.image.shape[:2]
+        if self.size and self.size != (width, height):
+            raise InputError(
+                f"{frame.source}: is {size_of(frame.image)}, but the calibration is for "
+                f"{self.size[0]}×{self.size[1]}; give --calibration or --intrinsics for this size"
+            )
+        if frame.depth is not None and frame.depth.shape[:2] != (height, width):
+            frame = replace(frame, depth=resized_depth(frame.depth, (width, height)))
+        image, right = eight_bits(frame.image, frame.right)
+        return replace(frame, image=image, right=right)
 
-def pair_nearest(first: np.ndarray, second: np.ndarray, limit: float) -> list[tuple[int, int]]:
-    """Indices into two sorted lists of stamps, paired one to one, smallest gap first, under `limit`."""
-    starts, stops = np.searchsorted(second, first - limit, "right"), np.searchsorted(second, first + limit)
-    near = [(abs(first[i] - second[j]), i, j) for i in range(len(first)) for j in range(starts[i], stops[i])]
-    partner: dict[int, int] = {}
-    taken = set()
-    for _, i, j in sorted(near):
-        if i not in partner and j not in taken:
-            partner[i] = j
-            taken.add(j)
-    return sorted(partner.items())
+    def _rectified(self, frame: Frame) -> Frame:
+        if not (rectifier := self.rectifier):
+            return frame
+        image, right = rectifier.image(frame.image, 0), rectifier.image(frame.right, 1)
+        depth, ignore, instances = map(rectifier.exact, (frame.depth, frame.ignore, frame.instances))
+        return replace(frame, image=image, depth=depth, right=right, ignore=ignore, instances=instances)
+
+    def _drop(self) -> None:
+        self.dropped += 1
+
+
+def readable(name: str, entries: Entries, unreadable: list[str]) -> Generator[Frame, None, None]:
+    """The frames as they were recorded. What is wrong with the others is added to `unreadable`."""
+
+    @contextmanager
+    def noting_damage() -> Iterator[None]:
+        try:
+            yield
+        except UnreadableError as error:
+            unreadable.append(str(error))
+
+    frame = None
+    with noting_damage():  # to a stream, which ends there
+        for entry in entries:
+            with noting_damage():
+                yield (frame := entry.read())
+    if frame is None:
+        cause = (
+            f"no frame could be read; the first: {unreadable[0]}" if unreadable else f"{name}: has no frames"
+        )
+        raise InputError(cause)

@@ -1,7 +1,9 @@
 """Lists and tables as people save them: any line ends, tabs, commas, blank lines, comments, a heading."""
 
+import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from dynvo.errors import InputError
 
 PADDING = " \t\xa0,;\"'"
 SEPARATOR = re.compile(f"[{PADDING}]+")
+TO_SPACES = str.maketrans(PADDING, " " * len(PADDING))
 NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 
 
@@ -22,17 +25,24 @@ class Line:
 
     @property
     def fields(self) -> list[str]:
-        return SEPARATOR.split(self.text)
+        return self.text.translate(TO_SPACES).split()
+
+    @property
+    def has_decimal_commas(self) -> bool:
+        """Commas between digits, where something else already separates the numbers."""
+        return bool(re.search(r"\d,\d", self.text) and re.search(r"\d[\"']?[;\s]+[\"']?[-\d]", self.text))
 
     def error(self, cause: str) -> InputError:
         return InputError(f"{self.path}, line {self.number}: {cause}")
 
     def floats(self, fields: list[str], count: int) -> np.ndarray:
         for field in fields:
-            if not NUMBER.fullmatch(field):
+            if not (NUMBER.fullmatch(field) and math.isfinite(float(field))):
                 raise self.error(f"{field[:40]!r} is not a number")
+        if self.has_decimal_commas and "." not in self.text:
+            raise self.error("decimals take a point, not a comma")
         if len(fields) != count:
-            raise self.error(f"found {len(fields)} numbers, not {count} (decimals take a point)")
+            raise self.error(f"found {len(fields)} numbers, not {count}")
         return np.array(fields, float)
 
 
@@ -48,7 +58,8 @@ def read_text(path: Path) -> str:
 def read_lines(path: Path) -> Iterator[Line]:
     """The lines that hold something, without their comments."""
     for number, raw in enumerate(read_text(path).splitlines(), 1):
-        if text := re.split(r"(?:^|\s)#", raw.strip(PADDING))[0].strip(PADDING):
+        text = raw.strip(PADDING)
+        if text := re.split(r"(?:^|\s)#", text)[0].strip(PADDING) if "#" in text else text:
             yield Line(path, number, text)
 
 
@@ -63,4 +74,14 @@ def read_rows(path: Path) -> list[Line]:
 
 def read_table(path: Path, columns: int) -> np.ndarray:
     """N×columns, float64."""
-    return np.array([line.floats(line.fields, columns) for line in read_rows(path)])
+    lines = read_rows(path)
+    return numbers_in(lines, [line.fields for line in lines], columns)
+
+
+def numbers_in(lines: list[Line], cells: list[list[str]], columns: int) -> np.ndarray:
+    """N×columns, from some cells of each line. The lines are checked one by one only to name a fault."""
+    lines[0].floats(cells[0], columns)
+    with suppress(ValueError):
+        if np.isfinite(table := np.array(cells, float)).all():
+            return table
+    return np.array([line.floats(row, columns) for line, row in zip(lines, cells, strict=True)])

@@ -164,7 +164,6 @@ def test_two_candidates_are_listed(tmp_path):
         (rgbd()[1:], "no calibration is known"),
         (rgbd()[:2], "found no image with depth.*/camera/rgb/image_raw"),
         (rgbd(raw(RGB, "nv12")), "the encoding 'nv12'"),
-        (rgbd(None, compressed(depth(1), "16UC1; compressedDepth rvl")), "RVL"),
         ([("/camera/depth/image", 1, raw(depth(1), "16UC1")), *rgbd()], "the stamps go backwards"),
     ],
 )

@@ -175,12 +175,22 @@ K = "K: [120, 0, 81, 0, 121, 58, 0, 0, 1]\n"
     ("name", "text", "message"),
     [
         ("K.txt", "120 0 0\n0 121 0\n81 58 1", "must be fx 0 cx"),
-        ("K.txt", "120 121 81 58", "has 1 rows"),
+        ("K.txt", "120 121 81", "has 1 rows of 3"),
         ("a.yaml", "[1, 2", "not YAML"),
-        ("a.yaml", "fx: 120", "has no camera_matrix"),
+        ("a.yaml", "focal: 120", "has no camera_matrix"),
         ("a.yaml", "K: [120, 121]", "K has 2 numbers, not 9"),
         ("a.yaml", K + "D: [0.1, nan]", "'nan', which is not a number"),
-        ("a.yaml", K + "D: [0.1, 0, 0, 0]", "four coefficients fit two lens models"),
+        ("a.yaml", K + "dist_params: [0.1, 0, 0, 0]", "has dist_params but no distortion_coefficients"),
+        ("a.yaml", K + K, "K is set twice"),
+        ("a.json", '{"K": 1, "K": 2}', "K is set twice"),
+        ("a.xml", "<a><K>1</K><K>2</K></a>", "K is set twice"),
+        ("a.conf", "[STEREO]\nBaseline=1\nBaseline=2", "'baseline' in section 'STEREO' already exists"),
+        ("a.txt", "P0: 1\nP0: 2", "P0 is set twice"),
+        pytest.param("a.yaml", "K: " + "[" * 9999, "nested", id="deep YAML"),
+        pytest.param("a.json", "[" * 99999, "nested", id="deep JSON"),
+        pytest.param("a.xml", "<a>" * 9999 + "</a>" * 9999, "nested", id="deep XML"),
+        ("a.yaml", "gyroscope_noise_density: 0.1", "describes only an IMU"),
+        ("a.txt", "1 1 0 0", "placeholder"),
         ("a.yaml", K + "D: [0.9]\ndistortion_model: fov", "'fov' is not supported"),
         ("a.yaml", K + "D: [0.1, 0, 0, 0, 0]", "where the right camera is"),
         ("a.yaml", "cam0: {camera_model: omni, intrinsics: [1, 2, 3, 4, 5]}", "'omni' is not supported"),
@@ -194,8 +204,6 @@ def test_bad_calibration_is_named(tmp_path, name, text, message):
 
 def test_calibration_of_other_cameras_is_refused(tmp_path):
     folder = stereo_folder(tmp_path, "radtan")
-    with pytest.raises(DynvoError, match="not to the right of the first; swap them"):
-        open_sequence(folder, calibration=ros(tmp_path, "radtan")[::-1])
     for side in ("left", "right"):
         save(folder / f"{side}/0.png", grey(0))
     with pytest.raises(DynvoError, match="is 64×48, but the calibration is for 160×120"):

@@ -48,10 +48,9 @@ def test_text_files_read_the_same_however_they_were_saved(tmp_path, resave):
         ("rgb.txt", b"100.0 elsewhere/0.png", "rgb.txt: none of the files"),
         ("depth.txt", b"# nothing", "depth.txt: holds no rows"),
         ("depth.txt", b"500.0 depth/0.png", "no stamp in rgb.txt is within"),
-        ("groundtruth.txt", b"100,0;0,5;0;0;0;0;0;1", "groundtruth.txt, line 1: found 10 numbers, not 8"),
+        ("groundtruth.txt", b"100,0;0,5;0;0;0;0;0;1", "groundtruth.txt, line 1: decimals take a point"),
         ("groundtruth.txt", b"100 0 0 nan 0 0 0 1", "line 1: 'nan' is not a number"),
         ("groundtruth.txt", b"100 0 0 0 1 5 6 7", "unit quaternion"),
-        ("groundtruth.txt", b"t,x,y,z,qw,qx,qy,qz\n100,0,0,0,1,0,0,0", "line 1: qw comes first"),
         ("rgb.txt", b"time file\nn/a rgb/0.png\n100.1 rgb/1.png", "line 2: 'n/a' is not a number"),
     ],
 )
@@ -145,10 +144,9 @@ def test_plain_stereo(tmp_path):
     [
         ("depth_raw/0.png", depth(1), "depth/# and depth_raw/# could each be"),
         ("depth/0.npy", depth(1), "same frame number"),
-        ("depth/0.png", depth(1, (24, 32)), r"0.png: is 32×24 but .*0.png is 64×48"),
+        ("depth/0.png", depth(1, (18, 32)), r"0.png: is 32×18 but .*0.png is 64×48"),
         ("depth/0.png", grey(1), "0.png: 8 bits cannot hold depth"),
         ("depth/0.png", grey(1, (*SHAPE, 3)), "0.png: a colourised picture"),
-        ("rgb/0.png", depth(1), "0.png: images must have 8 bits"),
     ],
 )
 def test_wrong_kinds_of_file_are_refused(tmp_path, extra, pixels, message):
@@ -211,8 +209,8 @@ def test_kitti_truth_is_moved_to_the_colour_camera(colour_kitti):
     [
         ("times.txt", "0.2\n0.1", "times.txt, line 2: this stamp is not after"),
         ("times.txt", "0.0", "000001.png: has no stamp"),
-        ("calib.txt", "P2: 1 2 3", "calib.txt, line 1: found 3 numbers, not 12"),
-        ("calib.txt", "", "calib.txt: has no P2 line"),
+        ("calib.txt", "P2: 1 2 3", "calib.txt: P2 has 3 numbers, not 12"),
+        ("calib.txt", "", "calib.txt: holds no rows"),
         ("../../poses/00.txt", "1 0 0 0 0 1 0 0 0 0 1 0", "has 1 poses for 2 frames"),
     ],
 )

@@ -13,7 +13,7 @@ from recordings import CAMERA, SHAPE, ScriptedOdometry, blank_sequence, grey, tu
 
 from dynvo import DynvoError, open_sequence
 from dynvo.datasets import Frame, replay
-from dynvo.datasets.sequence import Stream
+from dynvo.datasets.frames import Stream
 from dynvo.pipeline import track_sequence
 from dynvo.results import load_results
 
@@ -53,11 +53,12 @@ def test_bad_video(tmp_path):
         open_sequence(path, **STEREO)
 
 
-def test_a_capture_device_is_live_until_it_stops_sending(tmp_path):
+def test_a_capture_device_that_stops_sending_fails_the_run(tmp_path):
     sequence = open_sequence(f"capture:{video(tmp_path / 'a.mkv', (10, 90))}", **STEREO)
-    frames = list(sequence)
+    frames = []
+    with pytest.raises(DynvoError, match="stopped sending"):
+        frames.extend(sequence)
     assert (len(frames) + sequence.dropped, *frames[-1].right[0, 0]) == (5, 160, 0, 90)
-    assert "sends no more frames" in sequence.unreadable[0]
 
 
 def test_slow_tracking_gets_the_newest_frame_and_counts_the_rest(tmp_path):
@@ -100,7 +101,7 @@ def test_leaving_the_loop_releases_the_camera():
 def test_replay_keeps_the_cameras_pace(tmp_path, monkeypatch):
     waits = []
     clock = SimpleNamespace(monotonic=lambda: 7 + sum(waits), sleep=waits.append)
-    monkeypatch.setattr(sys.modules["dynvo.datasets.replay"], "time", clock)
+    monkeypatch.setattr(sys.modules["dynvo.datasets.live.playback"], "time", clock)
     (tum_folder(tmp_path) / "rgb/2.png").write_bytes(b"")
     sequence = replay(open_sequence(tmp_path, STEREO["intrinsics"]))
     frames = list(sequence)

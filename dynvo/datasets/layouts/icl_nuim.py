@@ -4,16 +4,17 @@ from pathlib import Path
 
 import numpy as np
 
-from dynvo.camera import Camera
-from dynvo.datasets.given import Given
+from dynvo.datasets.calibration.rig import Optics, Rig
+from dynvo.datasets.frames import FrameFiles
 from dynvo.datasets.images import numbered_images
-from dynvo.datasets.sequence import FrameFiles, Sequence
+from dynvo.datasets.layouts.tum import DEPTH_SCALE
+from dynvo.datasets.recording import Given, Recording
 from dynvo.datasets.trajectory import read_trajectory
 from dynvo.datasets.truth import Truth
-from dynvo.datasets.tum import DEPTH_SCALE
 
-RATE, SIZE = 30.0, (640, 480)
-CAMERA = Camera(481.2, 480.0, 319.5, 239.5)
+OPTIONS = ()
+RATE = 30.0
+RIG = Rig("ICL-NUIM's published intrinsics", Optics.of((481.2, 480.0, 319.5, 239.5), size=(640, 480)))
 MIRROR = np.diag([1.0, -1, 1, 1])  # the published fy is -480: its poses are of a camera whose y points up
 
 
@@ -22,7 +23,7 @@ def recognises(folder: Path) -> bool:
     return named and bool(numbered_images(folder / "rgb"))
 
 
-def read(folder: Path, given: Given) -> Sequence:
+def read(folder: Path, given: Given) -> Recording:
     scale = given.depth_scale or DEPTH_SCALE
     images = sorted(numbered_images(folder / "rgb").items())
     frames = [FrameFiles(n / RATE, file, folder / "depth" / file.name, scale) for n, file in images]
@@ -33,5 +34,4 @@ def read(folder: Path, given: Given) -> Sequence:
             return Truth(numbers / RATE, MIRROR @ poses @ MIRROR)
         return None
 
-    camera = given.camera(folder, CAMERA, stereo=False)
-    return Sequence(folder.name, camera, frames, truth, size=None if given.intrinsics else SIZE)
+    return Recording(folder.name, frames, False, [RIG], truth)

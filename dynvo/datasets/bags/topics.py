@@ -4,11 +4,9 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from dynvo.datasets.given import Given
-from dynvo.datasets.ros_messages import Picture
+from dynvo.datasets.bags.messages import LEFT, RIGHT, Picture
+from dynvo.datasets.recording import Given
 from dynvo.errors import InputError
-
-LEFT, RIGHT = re.compile("left|cam0|infra1|fisheye1", re.I), re.compile("right|cam1|infra2|fisheye2", re.I)
 
 
 def choose(path: Path, firsts: dict[str, Picture], given: Given) -> tuple[Picture, Picture]:
@@ -20,6 +18,9 @@ def choose(path: Path, firsts: dict[str, Picture], given: Given) -> tuple[Pictur
                 f"{path}: --topics takes the image's, then the depth's or right image's; {listed}"
             )
         return firsts[given.topics[0]], firsts[given.topics[1]]
+    for rig in given.calibration:  # Kalibr names the topics that it was calibrated on
+        if rig.right and rig.left.topic in firsts and rig.right.topic in firsts:
+            return firsts[rig.left.topic], firsts[rig.right.topic]
 
     once = [
         p
@@ -45,6 +46,6 @@ def choose(path: Path, firsts: dict[str, Picture], given: Given) -> tuple[Pictur
 
 
 def info_topic(topic: str, infos: Iterable[str]) -> str | None:
-    """The one in the nearest namespace above the image's. RealSense Viewer puts it in info/ below that."""
+    """The one in the nearest namespace above the image's, or in info/ below that."""
     above = [info for info in infos if topic.startswith(re.sub("(/info)?/[^/]*$", "/", info))]
     return max(above, key=lambda info: info.count("/"), default=None)

@@ -1,4 +1,4 @@
-"""What sensor_msgs' Image, CompressedImage and CameraInfo hold."""
+"""What sensor_msgs' Image and CompressedImage hold."""
 
 import re
 import struct
@@ -10,10 +10,20 @@ import cv2
 import numpy as np
 
 from dynvo.datasets import images
-from dynvo.datasets.rig import FISHEYE, Optics, ros_pose
+from dynvo.datasets.bags import rvl
 from dynvo.errors import InputError
 
-# Each encoding's sample type, channels, and OpenCV's way to RGB. OpenCV names a mosaic by its second row.
+LEFT, RIGHT = (
+    re.compile("left|cam_?0|infra1|fisheye1", re.I),
+    re.compile("right|cam_?1|infra2|fisheye2", re.I),
+)
+MOSAICS = {  # OpenCV names a mosaic by its second row
+    "rggb": cv2.COLOR_BayerBG2RGB,
+    "bggr": cv2.COLOR_BayerRG2RGB,
+    "gbrg": cv2.COLOR_BayerGR2RGB,
+    "grbg": cv2.COLOR_BayerGB2RGB,
+}
+# Each encoding's sample type, channels, and OpenCV's way to RGB.
 ENCODINGS: dict[str, tuple[str, int, int | None]] = {
     **dict.fromkeys(("mono8", "8UC1"), ("u1", 1, None)),
     **dict.fromkeys(("mono16", "16UC1"), ("u2", 1, None)),
@@ -22,14 +32,15 @@ ENCODINGS: dict[str, tuple[str, int, int | None]] = {
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), ("u1", 2, cv2.COLOR_YUV2RGB_YUY2)),
     "32FC1": ("f4", 1, None),
     "rgb8": ("u1", 3, None),
+    "rgb16": ("u2", 3, None),
+    "bgr16": ("u2", 3, cv2.COLOR_BGR2RGB),
     "rgba8": ("u1", 4, None),
     "bgra8": ("u1", 4, cv2.COLOR_BGRA2RGB),
-    "bayer_rggb8": ("u1", 1, cv2.COLOR_BayerBG2RGB),
-    "bayer_bggr8": ("u1", 1, cv2.COLOR_BayerRG2RGB),
-    "bayer_gbrg8": ("u1", 1, cv2.COLOR_BayerGR2RGB),
-    "bayer_grbg8": ("u1", 1, cv2.COLOR_BayerGB2RGB),
+    **{f"bayer_{name}{8 * size}": (f"u{size}", 1, way) for name, way in MOSAICS.items() for size in (1, 2)},
 }
-DEPTH_HEADER = struct.Struct("<iff")  # before compressedDepth's PNG: a format, and A and B of A / (value - B)
+DEPTH_HEADER = struct.Struct(
+    "<iff"
+)  # before compressedDepth's data: a format, and A and B of A / (value - B)
 
 
 @dataclass(frozen=True)
@@ -38,11 +49,12 @@ class Picture:
 
     topic: str
     message: Any
+    time: float
     source: str
 
     @property
-    def time(self) -> float:
-        return self.message.header.stamp.sec + self.message.header.stamp.nanosec / 1e9
+    def frame(self) -> str:
+        return self.message.header.frame_id
 
     @property
     def encoding(self) -> str:
@@ -50,14 +62,25 @@ class Picture:
 
     @property
     def is_depth(self) -> bool:
-        return bool(re.match("16UC1|32FC1", self.encoding)) or (
-            "depth" in self.topic.lower() and "16" in self.encoding
+        """A grey camera may also send 16UC1, but then under its side's name."""
+        name = self.topic.lower()
+        if "depth" in name:
+            return bool(re.search("16|32FC1", self.encoding))
+        return bool(
+            re.match("32FC1" if LEFT.search(name) or RIGHT.search(name) else "16UC1|32FC1", self.encoding)
         )
 
     def shares_frame(self, other: "Picture") -> bool:
         """Some recorders give every topic the frame "" or "0", which says nothing."""
-        frame = self.message.header.frame_id
-        return frame not in ("", "0") and frame == other.message.header.frame_id
+        return self.frame not in ("", "0") and self.frame == other.frame
+
+    def size(self) -> tuple[int, int] | None:
+        """The width and height, unless it cannot be decoded."""
+        try:
+            height, width = self.pixels().shape[:2]
+        except InputError:
+            return None
+        return width, height
 
     def pixels(self) -> np.ndarray:
         if hasattr(self.message, "encoding"):
@@ -66,7 +89,8 @@ class Picture:
             return self._compressed_depth()
         else:
             pixels = images.decode(BytesIO(self.message.data), self.source)
-            if not (self.encoding.startswith("bayer") and pixels.ndim == 2):  # a mosaic is compressed as grey
+            # A mosaic is compressed as it is, unless the format says that it was turned to grey first.
+            if not (self.encoding.startswith("bayer") and pixels.ndim == 2) or "mono" in self.encoding:
                 return pixels
         way = self._layout()[2]
         return pixels if way is None else cv2.cvtColor(pixels, way)
@@ -87,26 +111,17 @@ class Picture:
         return rows.view(sample).astype(kind).reshape(message.height, message.width, channels)
 
     def _compressed_depth(self) -> np.ndarray:
-        if "rvl" in self.encoding:
-            raise InputError(f"{self.source}: RVL compression is not supported; record depth as PNG or raw")
-        values = images.decode(BytesIO(self.message.data[DEPTH_HEADER.size :]), self.source)
+        data = self.message.data[DEPTH_HEADER.size :]
+        values = self._rvl(data) if "rvl" in self.encoding else images.decode(BytesIO(data), self.source)
         if not self.encoding.startswith("32FC1"):
             return values
         _, a, b = DEPTH_HEADER.unpack_from(self.message.data)
         return np.divide(a, values - b, out=np.zeros(values.shape), where=values > 0)
 
-
-def camera_info(message: Any, rectified: bool) -> Optics | None:
-    """None for a camera that was never calibrated."""
-    k, d, r, p = (
-        np.array(getattr(message, name if hasattr(message, "k") else name.upper())) for name in "kdrp"
-    )
-    size, p = (message.width, message.height), p.reshape(3, 4)
-    if rectified and p[0, 0]:
-        return Optics(p[:, :3], size=size, pose=ros_pose(np.eye(3), p))
-    if not k[0]:
-        return None
-    model = message.distortion_model.lower()
-    model = model if model in FISHEYE or d.any() else "none"
-    d = d[:4] if model in FISHEYE else d  # drivers pad a fisheye's four to five
-    return Optics(k.reshape(3, 3), model, d if d.size else np.zeros(4), size, ros_pose(r.reshape(3, 3), p))
+    def _rvl(self, data: np.ndarray) -> np.ndarray:
+        try:
+            width, height = data[:8].view("<u4").tolist()
+            images.check_size(self.source, width, height)
+            return rvl.decode(data[8:], max(width * height, 1)).reshape(height, width)
+        except ValueError as error:
+            raise images.UnreadableError(f"{self.source}: damaged RVL: {error}") from None

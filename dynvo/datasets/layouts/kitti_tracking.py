@@ -5,41 +5,47 @@ from pathlib import Path
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from dynvo.datasets import kitti
-from dynvo.datasets.given import Given
-from dynvo.datasets.sequence import Sequence
+from dynvo.datasets.calibration import kitti as calibration
+from dynvo.datasets.calibration.section import load
+from dynvo.datasets.layouts import kitti
+from dynvo.datasets.recording import Given, Recording
 from dynvo.datasets.text import read_rows, read_table
 from dynvo.datasets.truth import Truth
 from dynvo.errors import InputError
 from dynvo.geometry.se3 import rigid
+
+OPTIONS = ()
 
 
 def recognises(folder: Path) -> bool:
     return folder.parent.name in ("image_00", "image_02") and folder.name.isdecimal()
 
 
-def read(folder: Path, given: Given) -> Sequence:
+def read(folder: Path, given: Given) -> Recording:
     split, left = folder.parent.parent, int(folder.parent.name[-1])
     calib, oxts, labels = (split / kind / f"{folder.name}.txt" for kind in ("calib", "oxts", "label_02"))
-    calibration = kitti.Calibration(calib, left)
-    camera = given.camera(folder, calibration.camera(), stereo=True)
+    file = load(calib)
     frames, times, absent = kitti.stereo_frames(folder, split / f"image_0{left + 1}" / folder.name, None)
 
     def truth() -> Truth | None:
         if not oxts.is_file():
             return None
-        from_imu = calibration.left_from_unrectified()
+        T_camera_imu = calibration.T_camera_cam0(file, left, rectified=True)
         for names in (("Tr_velo_cam", "Tr_velo_to_cam"), ("Tr_imu_velo", "Tr_imu_to_velo")):
-            from_imu = from_imu @ np.vstack([calibration.matrix(3, 4, *names), [0, 0, 0, 1]])
-        cameras = kitti.gps_poses(read_table(oxts, 30)[: len(times)], from_imu)
+            T_camera_imu = T_camera_imu @ file.pose(*names)
+        cameras = kitti.gps_poses(read_table(oxts, 30)[: len(times)], T_camera_imu)
         if len(cameras) < len(times):
             raise InputError(f"{oxts}: has {len(cameras)} rows for {len(times)} frames")
         if not labels.is_file():
             return Truth(times, cameras)
         keys, boxes, poses = _read_labels(labels)
-        return kitti.labelled_truth(times, cameras, keys, boxes, calibration.left_from_rectified() @ poses)
+        return kitti.labelled_truth(
+            times, cameras, keys, boxes, calibration.T_camera_rectified0(file, left) @ poses
+        )
 
-    return Sequence(f"kitti_tracking_{folder.name}", camera, frames, truth, absent)
+    return Recording(
+        f"kitti_tracking_{folder.name}", frames, True, [calibration.pair(file, left)], truth, absent
+    )
 
 
 def _read_labels(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -4,7 +4,8 @@ import time
 from collections.abc import Iterator
 from dataclasses import replace
 
-from dynvo.datasets.sequence import Frame, Sequence, Stream
+from dynvo.datasets.frames import Frame, Stream
+from dynvo.datasets.sequence import Sequence
 
 
 def replay(recording: Sequence) -> Sequence:
