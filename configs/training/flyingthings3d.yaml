@@ -1,6 +1,7 @@
 # The authors' schedule for the plain model. Give the data set's folder with --data.
 format: 1
 data: flyingthings3d
+# exclude: RAFT-3D/misc/exclude.txt  # the frames that the authors leave out
 size: [368, 768]
 scene_scale: 0.2
 loss:

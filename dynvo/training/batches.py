@@ -3,7 +3,9 @@
 A resumed run therefore sees the same pairs, and so does a run on any number of processes.
 """
 
+import re
 import signal
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -12,6 +14,7 @@ import numpy as np
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from dynvo.datasets import flyingthings, kitti_scene_flow
+from dynvo.datasets.text import read_lines
 from dynvo.errors import ConfigError, DynvoError, InputError
 from dynvo.training.samples import Sample, generated_sample, stored_sample
 from dynvo.training.settings import Training
@@ -63,9 +66,32 @@ def _stored_pairs(settings: Training) -> Sequence[flyingthings.PairFiles | kitti
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
     if settings.data == "flyingthings3d":
-        return flyingthings.find_pairs(folder, "TRAIN")
+        return _without_excluded(flyingthings.find_pairs(folder, "TRAIN"), settings.exclude)
     disparities = Path(settings.disparities).expanduser() if settings.disparities else None
     if not (scenes := kitti_scene_flow.find_scenes(folder, disparities)):
         raise InputError(f"{folder}: is not KITTI 2015: it has no training/image_2/000000_10.png")
     kitti_scene_flow.require_files(scenes, truth=True)
     return scenes
+
+
+def _without_excluded(
+    pairs: list[flyingthings.PairFiles], exclude: str | None
+) -> list[flyingthings.PairFiles]:
+    """No pair starts from a scene's first or last frame, or from one that the file `exclude` lists."""
+    excluded = set()
+    for line in read_lines(Path(exclude).expanduser()) if exclude else ():
+        if not re.fullmatch(r"(TRAIN|TEST)/\w+/\d+/(left|right)/\d+\.png", line.text):
+            raise line.error("should name a frame, such as TRAIN/A/0026/left/0006.png")
+        excluded.add(line.text)
+    sources = [
+        (pair.frames, f"{pair.scene.as_posix()}/{pair.side}/{pair.numbers[0]:04d}.png") for pair in pairs
+    ]
+    neighbours = Counter(sources)
+    chosen = [
+        pair
+        for pair, source in zip(pairs, sources, strict=True)
+        if neighbours[source] == 2 and source[1] not in excluded
+    ]
+    if not chosen:
+        raise InputError(f"{pairs[0].root}: has no frame with two neighbours that is not excluded")
+    return chosen

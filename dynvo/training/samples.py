@@ -36,14 +36,10 @@ def _guess(motions: np.ndarray, depth: float, rng: np.random.Generator) -> np.nd
     """Each part's motion as a tracker might predict it. Part 0 is static."""
     world = motions[0]
     own = RigidTransform.from_matrix(np.linalg.inv(world) @ motions).as_exp_coords()
-    own *= (rng.random() < 0.6) * (1 + rng.normal(0, 0.25))  # movers may be new, or have changed pace
-    slip = rng.normal(0, np.exp(rng.uniform(np.log(0.0004), np.log(0.015))), 6) * [
-        1,
-        1,
-        0.5,
-        *[0.4 * depth] * 3,
-    ]
-    camera = RigidTransform.from_matrix(world).as_exp_coords() * (1 + rng.normal(0, 0.08)) + slip
+    own *= (rng.random() < 0.6) * (1 + rng.normal(0, 0.25))  # movers may be new, or have changed speed
+    sigma = np.exp(rng.uniform(np.log(0.0004), np.log(0.015)))
+    error = rng.normal(0, sigma, 6) * [1, 1, 0.5, *[0.4 * depth] * 3]  # rotation, then translation
+    camera = RigidTransform.from_matrix(world).as_exp_coords() * (1 + rng.normal(0, 0.08)) + error
     return (RigidTransform.from_exp_coords(camera) * RigidTransform.from_exp_coords(own)).as_matrix()
 
 
@@ -61,7 +57,9 @@ def _whole_cells(size: tuple[int, int]) -> tuple[int, int]:
 
 
 def generated_sample(settings: Training, rng: np.random.Generator) -> Sample:
-    layout = Layout(int(rng.integers(2**63)), _whole_cells(settings.size), texture_bank(120, photos=True))
+    layout = Layout(
+        int(rng.integers(2**63)), _whole_cells(settings.size), texture_bank(120, photos=settings.photos)
+    )
     street = rng.random() < settings.streets
     scene = layout.street() if street else layout.room()
     views = [scene.render(0), scene.render(frame_interval(street, rng))]
@@ -96,10 +94,10 @@ def stored_sample(pair: Pair, settings: Training, rng: np.random.Generator) -> S
     first, second = _prepared(list(zip(pair.images, map(invert, pair.depths), strict=True)), settings, rng)
     inverse_depth = np.abs(first.inverse_depth)
     change = invert(pair.true_depth + pair.flow3d[..., 2]) - invert(pair.true_depth)
-    shift = flow_3d(pair.camera, 1 / inverse_depth, pair.flow2d, invert(inverse_depth + change))
-    known, scale = np.isfinite(shift).all(-1), float(first.scale)
+    translation = flow_3d(pair.camera, 1 / inverse_depth, pair.flow2d, invert(inverse_depth + change))
+    known, scale = np.isfinite(translation).all(-1), float(first.scale)
     field = se3.identity(*known.shape)
-    field[..., :3] = torch.from_numpy(np.where(known[..., None], shift * scale, 0))
+    field[..., :3] = torch.from_numpy(np.where(known[..., None], translation * scale, 0))
     cells = known[::CELL, ::CELL].shape
     intrinsics = torch.tensor(pair.camera.intrinsics, dtype=torch.float32)
     depth = torch.from_numpy(known * np.float32(scale) / inverse_depth)

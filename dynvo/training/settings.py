@@ -10,8 +10,8 @@ from dynvo.yaml_files import Settings
 
 Side = Annotated[int, Field(ge=32, le=LONGEST_SIDE)]
 # These may change when a run resumes, perhaps on another machine.
-MACHINE = {"folder", "disparities", "device", "precision", "workers", "save_every"}
-MOST_EMBEDDING = 64  # channels: the Dense-SE3 kernel's limit
+MACHINE = {"folder", "disparities", "exclude", "device", "precision", "workers", "save_every"}
+MAX_EMBEDDING = 64  # channels: the Dense-SE3 kernel's limit
 
 
 class Loss(Settings):
@@ -48,12 +48,14 @@ class Training(Settings):
     data: Literal["generated", "flyingthings3d", "kitti"] = "generated"
     folder: str | None = None
     disparities: str | None = None
+    exclude: str | None = None
     augmentation: Augmentation = Augmentation()
     size: tuple[Side, Side] = (368, 768)
     scene_scale: PositiveFloat | None = None
     scale_spread: float = Field(default=0.25, ge=0, le=2)
     warm_starts: float = Field(default=0, ge=0, le=1)
     streets: float = Field(default=0.4, ge=0, le=1)
+    photos: bool = True
 
     loss: Loss = Loss()
     steps: PositiveInt = 200_000
@@ -80,6 +82,8 @@ class Training(Settings):
             raise ValueError(f"{self.data} needs its folder: give --data, or `folder`")
         if self.data != "kitti" and self.disparities:
             raise ValueError("disparities can only be given with `data: kitti`")
+        if self.data != "flyingthings3d" and self.exclude:
+            raise ValueError("exclude can only be given with `data: flyingthings3d`")
         if self.data != "generated" and (self.warm_starts or self.loss.embedding or self.loss.mover_boost):
             raise ValueError(
                 f"{self.data} has no true rigid motions, so warm_starts, loss.embedding and "
@@ -90,10 +94,10 @@ class Training(Settings):
     @model_validator(mode="after")
     def _can_be_built(self) -> Self:
         a = self.architecture
-        if not (len(a.stages) == 3 if a.official else 1 <= len(a.stages) <= 4):
+        if len(a.stages) not in a.traits.stages:
             raise ValueError("architecture.stages must list 3 stages if it is official, and otherwise 1 to 4")
         if a.depth_quantile > 1:
             raise ValueError("architecture.depth_quantile must be at most 1")
-        if a.embedding > MOST_EMBEDDING:
-            raise ValueError(f"architecture.embedding must be at most {MOST_EMBEDDING}")
+        if a.embedding > MAX_EMBEDDING:
+            raise ValueError(f"architecture.embedding must be at most {MAX_EMBEDDING}")
         return self

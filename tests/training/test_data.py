@@ -90,8 +90,26 @@ def test_a_samples_truth_is_the_true_flow_however_wrong_its_depth(tmp_path):
     np.testing.assert_allclose(change, (1 / moved[known, 2] - 1 / points[known, 2]) / 2, atol=1e-4)
 
 
+def test_training_starts_from_no_end_of_a_scene_and_no_excluded_frame(tmp_path):
+    flyingthings_folder(tmp_path, frames=4)
+    listed = tmp_path / "exclude.txt"
+
+    def pairs(text):
+        listed.write_text(text, newline="")
+        settings = Training(data="flyingthings3d", folder=str(tmp_path), exclude=str(listed))
+        return {(files.side, *files.numbers) for files in Batches(settings).stored}
+
+    right = {("right", 7, 6), ("right", 7, 8), ("right", 8, 7), ("right", 8, 9)}
+    found = pairs("\ufeffTRAIN/A/0000/left/0007.png\r\n\r\nTEST/A/0000/right/0008.png\r\n")
+    assert found == {("left", 8, 7), ("left", 8, 9), *right}
+    with pytest.raises(InputError, match=r"exclude\.txt, line 1: should name a frame"):
+        pairs("A/0000/left/0007")
+    with pytest.raises(InputError, match="has no frame with two neighbours that is not excluded"):
+        pairs("".join(f"TRAIN/A/0000/{side}/000{n}.png\n" for side in ("left", "right") for n in (7, 8)))
+
+
 def test_each_epoch_takes_every_pair_once_in_a_new_order(tmp_path, monkeypatch):
-    flyingthings_folder(tmp_path)
+    flyingthings_folder(tmp_path, frames=4)
     batches, taken = Batches(Training(data="flyingthings3d", folder=str(tmp_path), size=(32, 32))), []
     read = flyingthings.PairFiles.read
     monkeypatch.setattr(flyingthings.PairFiles, "read", lambda files: taken.append(files) or read(files))

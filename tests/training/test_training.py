@@ -58,6 +58,7 @@ def curve(folder):
     return [json.loads(line) for line in (folder / "curve.jsonl").read_text().splitlines()]
 
 
+@pytest.mark.slow
 def test_a_time_budget_stops_a_run_that_then_goes_on_exactly(config, tmp_path):
     path = config(steps=3, warm_starts=0.5, loss={"pixels_per_cell": 4, "embedding": 1, "matching": 1})
     train(path, tmp_path / "whole")
@@ -69,6 +70,7 @@ def test_a_time_budget_stops_a_run_that_then_goes_on_exactly(config, tmp_path):
     assert (tmp_path / "parts/curve.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_a_run_survives_a_request_to_stop_and_a_kill(config, things, tmp_path):
     path, out = config(steps=12, save_every=3, workers=1, **things), tmp_path / "broken"
     command, steps = [sys.executable, *COMMAND, path, "--out", out], []
@@ -98,6 +100,7 @@ def test_a_run_survives_a_request_to_stop_and_a_kill(config, things, tmp_path):
     assert curve(out)[-1] == curve(tmp_path / "whole")[-1]
 
 
+@pytest.mark.slow
 def test_a_failed_write_keeps_the_last_checkpoint(config, things, tmp_path, monkeypatch):
     path, out = config(**things), tmp_path / "out"
     train(path, out, minutes=0)
@@ -112,6 +115,7 @@ def test_a_failed_write_keeps_the_last_checkpoint(config, things, tmp_path, monk
     assert {file.name: file.read_bytes() for file in out.glob("*.safetensors*")} == before
 
 
+@pytest.mark.slow
 def test_two_processes_make_the_steps_of_one_with_both_their_pairs(config, things, tmp_path):
     path = config(batch=4, steps=2, precision="float32", loss={"pixels_per_cell": 8}, **things)
     train(path, tmp_path / "one")
@@ -136,6 +140,7 @@ def test_two_processes_make_the_steps_of_one_with_both_their_pairs(config, thing
     assert curve(tmp_path / "two")[0]["loss"] == pytest.approx(curve(tmp_path / "one")[0]["loss"], rel=1e-4)
 
 
+@pytest.mark.slow
 def test_mixed_precision_is_near_float32_and_keeps_float32_weights(config, things, tmp_path):
     for precision in ("float32", "bfloat16"):
         train(config(steps=1, precision=precision, **things), tmp_path / precision)
@@ -144,6 +149,7 @@ def test_mixed_precision_is_near_float32_and_keeps_float32_weights(config, thing
     assert {tensor.dtype for tensor in state(tmp_path / "bfloat16").values()} == {torch.float32}
 
 
+@pytest.mark.slow
 def test_the_full_model_overfits_one_pair_through_both_layers(things):
     options = things | {"size": (48, 64), "batch": 1, "iterations": 2, "steps": 30, "schedule": "plateau"}
     # With the flow's loss alone, all that the heads learn comes through Dense-SE3.
@@ -159,6 +165,7 @@ def test_the_full_model_overfits_one_pair_through_both_layers(things):
         assert all(parameter.grad.abs().max() > 0 for parameter in module.parameters())
 
 
+@pytest.mark.slow
 def test_fine_tuning_starts_from_the_given_weights_and_improves_on_its_data(tmp_path):
     kitti_folder(tmp_path)
     options = {
@@ -182,6 +189,7 @@ def test_fine_tuning_starts_from_the_given_weights_and_improves_on_its_data(tmp_
     assert after < 0.95 * before
 
 
+@pytest.mark.slow
 def test_the_context_encoder_starts_from_imagenet():
     hub = pytest.importorskip("huggingface_hub", reason="needs the train extra")
     try:
@@ -281,6 +289,7 @@ def test_a_damaged_file_gets_one_line_even_from_a_worker(config, things, tmp_pat
         train(config(workers=1, **things), tmp_path / "out")
 
 
+@pytest.mark.slow
 def test_other_runs_files_are_left_alone(config, things, tmp_path):
     out = tmp_path / "out"
     result = train(config(**things), out, minutes=0)
@@ -298,6 +307,7 @@ def test_other_runs_files_are_left_alone(config, things, tmp_path):
         train(config(**things), out)
 
 
+@pytest.mark.slow
 def test_a_run_that_diverges_says_so(config, things, tmp_path):
     with pytest.raises(ConfigError, match="no finite gradient"):
         train(config(rate=1e30, steps=50, batch=1, **things), tmp_path / "out")
