@@ -38,5 +38,5 @@ lowest:
 $(INSTALLED): pyproject.toml CMakeLists.txt $(wildcard dynvo/csrc/*/*)
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --no-compile torch==2.13.0 --editable '.[dev]'
-	$(BIN)/pip install --quiet --no-deps trackeval  # it asks for a second OpenCV, which would overwrite ours
+	$(BIN)/pip install --quiet --no-deps trackeval pycocotools tabulate  # TrackEval asks for a second OpenCV
 	touch $@

@@ -1,4 +1,4 @@
-"""Prove and time the CUDA path in one run, and write a report. It needs no network, evo or rerun.
+"""Prove and time the CUDA path in one run, and write a report. It needs no network; see docs/gpu.md.
 
 python pipelines/gpu_check.py --out out/gpu
 python pipelines/gpu_check.py --device cpu --quick    # a rehearsal
@@ -24,18 +24,19 @@ from typing import Any, Literal, NamedTuple
 import cv2
 import numpy as np
 import torch
-import yaml
 
 from dynvo import Camera, Config, DynvoError, Odometry
 from dynvo.imaging.filters import invert
 from dynvo.sceneflow import SceneFlow, parity, weights
 from dynvo.sceneflow.architecture import LAPLACIAN, PLAIN
-from dynvo.sceneflow.cuda.graphs import Graphs
 from dynvo.sceneflow.cuda.launches import EMBEDDING_WIDTHS
 from dynvo.sceneflow.devices import choose_device
 from dynvo.sceneflow.network import Raft3D
 from dynvo.scenes.demo import demo_scene
-from dynvo.training import train
+from dynvo.training.batches import Batches
+from dynvo.training.process_group import ProcessGroup
+from dynvo.training.settings import Training
+from dynvo.training.trainer import Trainer
 
 VARIANTS = {"plain": PLAIN, "laplacian": LAPLACIAN}
 SECTIONS = "kernels", "golden", "training", "demo", "benchmark", "sanitizer"
@@ -105,24 +106,29 @@ class Checks:
             load = partial(SceneFlow, self.checkpoint(variant), str(self.device), 4, 0.2)
             flow = load(torch.float32)
             with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-                recorded = isinstance(flow.graphs, Graphs) and flow.graphs.enabled
+                recorded = flow.torch_runner.graphs.enabled
                 for way in ["launched", "recorded", "replayed"] if recorded else ["launched"]:
                     error = np.abs(flow(*pair).flow2d.cpu().numpy() - truth).max()
                     yield check(f"{variant}, float32, {way}: largest flow error, px", error, 0.002)
             if self.on_gpu:
                 flow = load()
                 error = np.abs(flow(*pair).flow2d.cpu().numpy() - truth).mean()
-                yield check(f"{variant}, {flow.precision}: mean flow error, px", error, 0.02)
+                yield check(f"{variant}, {flow.torch_runner.precision}: mean flow error, px", error, 0.02)
 
     def training(self) -> Iterator[Row]:
         starts = {"lite": "lite"} | ({} if self.quick else {"laplacian": str(self.checkpoint("laplacian"))})
         for name, start in starts.items():
-            settings = {"start_from": start, "device": str(self.device), "size": [64, 96], "iterations": 2}
-            config = self.scratch / f"{name}.yaml"
-            config.write_text(yaml.safe_dump(settings | {"steps": 2, "batch": 2, "workers": 0}))
-            before, after = weights.load(start), weights.load(train(config, self.scratch / name))
+            settings = Training(start_from=start, size=(64, 96), iterations=2, steps=2, batch=2, photos=False)
+            before, after = weights.load(start), weights.load(start)
+            trainer = Trainer(
+                after,
+                settings.model_copy(update={"architecture": after.architecture}),
+                ProcessGroup(self.device),
+            )
+            for step, batch in enumerate(Batches(trainer.settings).starting_at(0)):
+                trainer.learn(batch, step)
             # A step is dropped if its gradient is not finite, and Adam does not move where it is zero.
-            moved = (after.fnet.conv2.weight - before.fnet.conv2.weight).abs().max().item()
+            moved = (after.fnet.conv2.weight.cpu() - before.fnet.conv2.weight).abs().max().item()
             verdict: Literal["ok", "FAILED"] = "ok" if moved > 1e-6 else "FAILED"
             yield Row(f"{name}: change of the encoder's weights in two steps", moved, "> 1e-06", verdict)
 
@@ -177,8 +183,7 @@ class Checks:
         if self.on_gpu:
             yield self.goal("peak memory, GB", torch.cuda.max_memory_allocated(self.device) / 1e9, most=0.8)
             yield Row("peak memory with torch's cache, GB", torch.cuda.max_memory_reserved(self.device) / 1e9)
-            assert isinstance(flow.graphs, Graphs)
-            flow.graphs.enabled = False
+            flow.torch_runner.graphs.enabled = False
             yield Row("a pair without graphs, ms", self.milliseconds(pair))
             torch.cuda.set_sync_debug_mode("error")
             try:
@@ -238,7 +243,7 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=SECTIONS)
     args = parser.parse_args(arguments)
     try:
-        device = choose_device(args.device)
+        device = torch.device(choose_device(args.device).name)
         args.out.mkdir(parents=True, exist_ok=True)
     except (DynvoError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)

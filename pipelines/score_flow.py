@@ -28,7 +28,7 @@ from dynvo.imaging.lens import Lens
 from dynvo.imaging.resampling import remap
 from dynvo.pipeline.flow import pinhole
 from dynvo.sceneflow import Motion, SceneFlow
-from dynvo.sceneflow.network import Encoded, Step
+from dynvo.sceneflow.maps import Encoded, Step
 from dynvo.sceneflow.projection import centres
 from dynvo.scenes.unseen import SIZES, unseen_pairs
 from dynvo.segmentation.segmenter import WARM_ITERATIONS
@@ -82,7 +82,7 @@ def score(table: Table, name: str, pairs: Iterable[Pair], flow: WarmFlow, warm: 
     start = None
     for number, pair in enumerate(pairs):
         motions = {}
-        if warm and not flow.architecture.official:  # those were trained from the identity
+        if warm and flow.warm_starts:
             flow.start = start
             motions[f"network, warm ×{flow.warm_iterations}"], start = (
                 flow.follow(pair),

@@ -37,7 +37,9 @@ def partial_information(
     kernels.depth_curvature(samples, 1, *given)
     information += _sandwich(hessians, *_signal_shares(hessians))
     units = twist_units(frame)
-    return None if np.linalg.eigvalsh(information * np.outer(units, units))[0] > BLIND_SIGMA**-2 else information
+    return (
+        None if np.linalg.eigvalsh(information * np.outer(units, units))[0] > BLIND_SIGMA**-2 else information
+    )
 
 
 def twist_units(frame: Frame) -> np.ndarray:

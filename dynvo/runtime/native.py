@@ -5,9 +5,6 @@ from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
-import numpy as np
-import torch  # first, so that the kernels share its OpenMP threads
-
 from dynvo.errors import ConfigError
 
 
@@ -23,9 +20,7 @@ if TYPE_CHECKING:
     import dynvo._kernels as kernels  # the stub
 else:
     kernels = load(INSTRUCTION_SET)
-threads = torch.get_num_threads  # that the kernels may use
+threads = kernels.max_threads  # OpenMP's count for the calling thread, which torch.set_num_threads sets too
 
-
-def arrays(*tensors: torch.Tensor) -> list[np.ndarray]:
-    """Tensors as the kernels take them; a contiguous one shares its memory."""
-    return [tensor.contiguous().numpy(force=True) for tensor in tensors]
+# A forked child has none of its parent's OpenMP threads, and would wait for them for ever.
+os.register_at_fork(before=kernels.end_threads)

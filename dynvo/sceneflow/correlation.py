@@ -11,10 +11,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from dynvo.sceneflow import dispatch
+from dynvo.sceneflow.architecture import MARGIN, SIDE, WINDOW
 from dynvo.sceneflow.projection import pixel_grid, sample
-
-SIDE, MARGIN = 7, 8
-WINDOW = SIDE * SIDE
 
 
 def _pooled(features: Tensor, levels: int) -> list[Tensor]:
@@ -26,13 +24,6 @@ def _pooled(features: Tensor, levels: int) -> list[Tensor]:
     return pyramid
 
 
-def _level_shape(features: Tensor, number: int) -> list:
-    _, height, width, channels = features.shape
-    rows, columns = (height >> number, width >> number) if min(height, width) >> number else (1, 1)
-    return [(1, rows + 2 * MARGIN, channels, columns + 2 * MARGIN)]
-
-
-@dispatch.fused(_level_shape)
 def correlation_level(features: Tensor, number: int) -> Tensor:
     """As the kernel takes it: B × rows × channels × columns, with zeros round it."""
     level = _pooled(features, number + 1)[-1].transpose(1, 2)

@@ -1,36 +1,55 @@
-"""Where the network runs, and in which precision."""
+"""Where the network runs. torch is loaded only where there may be a GPU."""
 
-import torch
+import ctypes
+import logging
+from typing import NamedTuple
 
 from dynvo.errors import ConfigError
-from dynvo.runtime import native
+from dynvo.sceneflow.cuda.compiler import CudaError
 
 
-def choose_device(name: str) -> torch.device:
+class Choice(NamedTuple):
+    name: str  # cpu or cuda:N
+    unused_gpu: str = ""  # why `auto` left a GPU out
+
+
+def choose_device(name: str) -> Choice:
+    """`auto` takes a GPU only if it can run the network. One that is asked for by name fails loudly."""
+    if name == "cpu" or (name == "auto" and not _has_driver()):
+        return Choice("cpu")
+    import torch
+
     if name == "auto":
-        name = "cuda" if torch.version.cuda and torch.cuda.is_available() else "cpu"
+        return _first_gpu() if torch.version.cuda and torch.cuda.is_available() else Choice("cpu")
     kind, _, number = name.partition(":")
-    if name != "cpu" and not (kind == "cuda" and (number or "0").isdecimal()):
+    if not (kind == "cuda" and (number or "0").isdecimal()):
         raise ConfigError(f"device {name!r} is unknown: use auto, cpu, cuda or cuda:N")
-    if kind == "cuda" and int(number or 0) >= torch.cuda.device_count():
+    if int(number or 0) >= torch.cuda.device_count():
         raise ConfigError(
             f"device {name!r} is not there: torch sees {torch.cuda.device_count()} CUDA devices"
         )
-    if kind == "cpu":
-        return torch.device(kind)
-    return torch.device(kind, int(number) if number else torch.cuda.current_device())
+    return Choice(f"cuda:{int(number) if number else torch.cuda.current_device()}")
 
 
-def has_bfloat16(device: torch.device) -> bool:
-    """In hardware: emulated, it is slower than float32."""
-    if device.type == "cuda":
-        return torch.cuda.get_device_capability(device) >= (8, 0)
-    return native.INSTRUCTION_SET == "avx512" and native.kernels.has_bfloat16()
+def _has_driver() -> bool:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
-def choose_precision(device: torch.device, official: bool) -> torch.dtype:
-    """For convolutions. Only our own weights were trained in bfloat16, which is coarser than float16."""
-    if not official and has_bfloat16(device):
-        return torch.bfloat16
-    tensor_cores = device.type == "cuda" and torch.cuda.get_device_capability(device) >= (7, 0)
-    return torch.float16 if tensor_cores else torch.float32
+def _first_gpu() -> Choice:
+    """torch also reports a GPU that its build is too new for, as CUDA 13 is for a GTX 1080 or a V100."""
+    import torch
+
+    from dynvo.sceneflow import parity
+
+    try:
+        name = f"cuda:{torch.cuda.current_device()}"
+        parity.require_sound(torch.device(name))  # runs our kernels, and some of torch's
+    except (CudaError, RuntimeError) as error:
+        cause = error.cause if isinstance(error, CudaError) else str(error).strip().partition("\n")[0]
+        logging.getLogger("dynvo").warning("Using the CPU, since the GPU cannot run the network: %s", cause)
+        return Choice("cpu", cause)
+    return Choice(name)

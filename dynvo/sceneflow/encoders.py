@@ -11,10 +11,6 @@ from dynvo.sceneflow.architecture import Architecture
 from dynvo.sceneflow.convolution import Conv
 
 
-def _rectified(conv: Conv, norm: nn.Module, x: Tensor) -> Tensor:
-    return conv.forward(x, then="relu") if isinstance(norm, nn.Identity) else norm(conv(x)).relu_()
-
-
 class Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int, norm: type[nn.Module]) -> None:
         super().__init__()
@@ -25,10 +21,8 @@ class Residual(nn.Module):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        y, kept = _rectified(self.conv1, self.norm, x), self.downsample(x)
-        if isinstance(self.norm, nn.Identity):
-            return self.conv2.forward(y, then="relu", kept=kept)
-        return (kept + _rectified(self.conv2, self.norm, y)).relu_()
+        y = self.norm(self.conv2(self.norm(self.conv1(x)).relu_())).relu_()
+        return (self.downsample(x) + y).relu_()
 
 
 class FeatureEncoder(nn.Module):
@@ -36,10 +30,9 @@ class FeatureEncoder(nn.Module):
 
     def __init__(self, architecture: Architecture) -> None:
         super().__init__()
-        width = architecture.stages[0][0]
-        norm = nn.InstanceNorm2d if architecture.official else nn.Identity
-        self.block = 1 if architecture.official else 16 >> len(architecture.stages)
-        self.conv1 = Conv(3, width, 7, 2) if architecture.official else Conv(self.block**2, width, 3)
+        width, traits, self.block = architecture.stages[0][0], architecture.traits, architecture.block
+        norm = nn.InstanceNorm2d if traits.instance_norm else nn.Identity
+        self.conv1 = Conv(3, width, 7, 2) if traits.colour else Conv(self.block**2, width, 3)
         self.norm = norm(width)
         self.stages = []
         for n, (channels, count) in enumerate(architecture.stages):
@@ -52,7 +45,7 @@ class FeatureEncoder(nn.Module):
 
     def forward(self, image: Tensor) -> tuple[Tensor, Tensor]:
         x = lite.blocks(image, self.block).permute(0, 3, 1, 2)
-        x = _rectified(self.conv1, self.norm, x.to(self.conv1.weight.dtype))
+        x = self.norm(self.conv1(x.to(self.conv1.weight.dtype))).relu_()
         for stage in self.stages:
             x = stage(x)
         return self.conv2(x), x

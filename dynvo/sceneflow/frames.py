@@ -17,7 +17,7 @@ class Prepared(NamedTuple):
 
     image: np.ndarray  # C×H×W, as the encoder takes it
     grey: np.ndarray  # H×W, lightly blurred, with white at 1
-    inverse_depth: np.ndarray  # H×W inverse depth in 1/metres; in holes, minus that of a pixel nearby
+    inverse_depth: np.ndarray  # H×W, in 1/metres; in holes, minus that of a pixel nearby
     scale: np.ndarray  # the factor that brings these depths into the range that the network knows
 
     @property
@@ -26,15 +26,18 @@ class Prepared(NamedTuple):
         return self.image[0] if len(self.image) == 1 else local_contrast(self.grey)
 
 
-def prepare(image: np.ndarray, inverse_depth: np.ndarray, architecture: Architecture) -> Prepared:
-    """`image` is uint8, RGB or grey; `inverse_depth` is float32 inverse depth with 0 in holes."""
+def whole_cells(image: np.ndarray, inverse_depth: np.ndarray) -> list[np.ndarray]:
     below, beside = (-n % CELL for n in inverse_depth.shape)
-    if below or beside:
-        image, inverse_depth = (
-            cv2.copyMakeBorder(m, 0, below, 0, beside, cv2.BORDER_REPLICATE) for m in (image, inverse_depth)
-        )
+    if not (below or beside):
+        return [image, inverse_depth]
+    return [cv2.copyMakeBorder(m, 0, below, 0, beside, cv2.BORDER_REPLICATE) for m in (image, inverse_depth)]
+
+
+def prepare(image: np.ndarray, inverse_depth: np.ndarray, architecture: Architecture) -> Prepared:
+    """`image` is uint8, RGB or grey; `inverse_depth` is float32, with 0 in holes."""
+    image, inverse_depth = whole_cells(image, inverse_depth)
     grey = blur(to_grey(image))
-    if architecture.official:
+    if architecture.traits.colour:
         planes = ((np.atleast_3d(image) / np.float32(255) - MEAN) / STD).transpose(2, 0, 1)
     else:
         planes = local_contrast(grey)[None]

@@ -1,4 +1,4 @@
-"""What lies between lite's layers, on B×H×W×C maps. Each has a kernel in csrc/network/lite.h."""
+"""What lies between lite's layers, on B×H×W×C maps. Each is the twin of a kernel in csrc/network/lite.h."""
 
 import torch
 from torch import Tensor
@@ -6,24 +6,20 @@ from torch.nn import functional
 
 from dynvo.imaging.grid import CELL
 from dynvo.sceneflow import se3
-from dynvo.sceneflow.dispatch import fused
 from dynvo.sceneflow.projection import centres
 
 DEPTH_GAIN = 20  # cells of flow that are about as sure as one unit of scaled inverse depth
 
 
-@fused(lambda image, side: [(1, image.shape[2] // side, image.shape[3] // side, side * side)])
 def blocks(image: Tensor, side: int) -> Tensor:
     """Each square of a B×C×H×W image as channels, which convolutions handle far faster."""
     return functional.pixel_unshuffle(image, side).permute(0, 2, 3, 1).contiguous()
 
 
-@fused(lambda features: [features.shape])
 def normalised(features: Tensor) -> Tensor:
     return 2 * functional.normalize(features, dim=-1)
 
 
-@fused(lambda inverse_depth, *_: [centres(inverse_depth).shape, (1, 4)])
 def coarse_grid(
     inverse_depth: Tensor, scale: Tensor, intrinsics: Tensor, shift: int
 ) -> tuple[Tensor, Tensor]:
@@ -32,7 +28,6 @@ def coarse_grid(
     return centres(inverse_depth) / scale[:, None, None], coarse
 
 
-@fused(lambda trunk, cell_inverse_depth: [(*cell_inverse_depth.shape, trunk.shape[3] + 4)])
 def with_depth(trunk: Tensor, cell_inverse_depth: Tensor) -> Tensor:
     level = cell_inverse_depth.abs().log().clamp(-5, 2) + 1
     steps = [(5 * level.diff(dim=n, append=level.narrow(n, -1, 1))).tanh() for n in (1, 2)]
@@ -41,19 +36,16 @@ def with_depth(trunk: Tensor, cell_inverse_depth: Tensor) -> Tensor:
     )
 
 
-@fused(lambda field, scale: [field.shape])
 def in_metres(field: Tensor, scale: Tensor) -> Tensor:
     return se3.scaled(field, 1 / scale[:, None, None, None])
 
 
-@fused(lambda motion, cues, scale: [(*cues.shape[:3], motion.shape[3] + cues.shape[3])])
 def with_cues(motion: Tensor, cues: Tensor, scale: Tensor) -> Tensor:
     """The cue of depth is brought from 1/metres to the like of the flow's pixels."""
     depth = (cues[..., 2:3] * (CELL * DEPTH_GAIN / scale[:, None, None, None])).clamp(-8, 8)
     return torch.cat([motion, cues[..., :2], depth, cues[..., 3:]], -1).clamp(-50, 50)
 
 
-@fused(lambda seen, *_: [seen.shape] * 2)
 def targets(seen: Tensor, motion: Tensor, revision: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
     """With their confidence. The network picks its own revision or the patch's, finer but short."""
     units = seen.new_ones(3)

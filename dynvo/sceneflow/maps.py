@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 Map = Any  # a tensor or an array
+IDENTITY = np.array([0, 0, 0, 0, 0, 0, 1], np.float32)  # a field's row
 
 
 class Encoded(NamedTuple):

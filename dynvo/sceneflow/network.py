@@ -6,10 +6,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from dynvo.imaging.grid import CENTRE
 from dynvo.sceneflow import correlation, dense_se3, induced, laplacian, lite, parity, patches, se3
 from dynvo.sceneflow.architecture import Architecture
-from dynvo.sceneflow.convolution import Chain, Conv
+from dynvo.sceneflow.convolution import Conv, chain
 from dynvo.sceneflow.encoders import FeatureEncoder, ResNetContext
 from dynvo.sceneflow.maps import Encoded, Step
 from dynvo.sceneflow.projection import centres, sample
@@ -24,22 +23,24 @@ class Raft3D(nn.Module):
         self.fnet = FeatureEncoder(a)
         outputs = 4 * a.hidden
         shared = [Conv(a.stages[-1][0] + 4, a.hidden, 3), Conv(a.hidden, outputs, 1)]
-        self.cnet = ResNetContext(outputs) if a.official else Chain(*shared)
+        self.cnet = ResNetContext(outputs) if a.traits.resnet_context else chain(*shared)
         self.update_block = UpdateBlock(a)
 
     def encode(self, image: Tensor, grey: Tensor, inverse_depth: Tensor, scale: Tensor) -> Encoded:
         features, trunk = (planes.permute(0, 2, 3, 1) for planes in self.fnet(image))
-        features = features.float() / 4 if self.architecture.official else lite.normalised(features.float())
+        features = features.float()
+        features = lite.normalised(features) if self.architecture.traits.unit_features else features / 4
         return Encoded(image, grey, inverse_depth, scale, features, trunk)
 
     def context(self, frame: Encoded, cell_inverse_depth: Tensor) -> tuple[Tensor, ...]:
         """The first hidden state, and what is added to each iteration's inputs."""
         a = self.architecture
-        if a.official:
-            hidden, context = self.cnet(frame.image).split([a.hidden, 3 * a.hidden], 1)
-            return hidden.contiguous(memory_format=torch.channels_last).tanh(), context
-        inputs = lite.with_depth(frame.trunk, cell_inverse_depth).permute(0, 3, 1, 2)
-        return self.cnet(inputs, then="tanh", activated=a.hidden).split([a.hidden, 3 * a.hidden], 1)
+        if a.traits.resnet_context:
+            planes = frame.image
+        else:
+            planes = lite.with_depth(frame.trunk, cell_inverse_depth).permute(0, 3, 1, 2)
+        hidden, context = self.cnet(planes).split([a.hidden, 3 * a.hidden], 1)
+        return hidden.contiguous(memory_format=torch.channels_last).tanh(), context
 
     def forward(
         self,
@@ -54,7 +55,7 @@ class Raft3D(nn.Module):
 
         `reach` multiplies Dense-SE3's radius.
         """
-        a, update = self.architecture, self.update_block
+        a, traits, update = self.architecture, self.architecture.traits, self.update_block
         device, twins = intrinsics.device, self.twins
         if not twins:
             parity.require_sound(device)
@@ -64,29 +65,26 @@ class Raft3D(nn.Module):
         induce, compare, smooth, solve = (
             layer.twin if twins else layer.kernel for layer in (induced, patches, laplacian, dense_se3)
         )
-        # The official grid ignores where its depths were taken.
         cell_inverse_depth, coarse = lite.coarse_grid(
-            first.inverse_depth, first.scale, intrinsics, 0 if a.official else CENTRE
+            first.inverse_depth, first.scale, intrinsics, traits.grid_origin
         )
         hidden, context = self.context(first, cell_inverse_depth)
         field = se3.identity(*cell_inverse_depth.shape, device=device) if field is None else field
         embedding = (
             cell_inverse_depth.new_zeros(*cell_inverse_depth.shape, a.embedding) if a.laplacian else None
         )
-        if a.official:
-            cell_inverse_depth2 = centres(second.inverse_depth).abs() / first.scale[:, None, None]
+        cell_inverse_depth2 = centres(second.inverse_depth).abs() / first.scale[:, None, None]
+        frames = first.grey, first.inverse_depth, second.grey, second.inverse_depth, intrinsics
 
         for _ in range(iterations):
             field = field.detach()
             points, seen, motion = induce(field, cell_inverse_depth, coarse)
-            if a.official:
+            if traits.patch_cues:
+                cues = compare(lite.in_metres(field, first.scale), *frames)
+                motion = lite.with_cues(motion, cues, first.scale)
+            else:
                 cues = 10 * (sample(cell_inverse_depth2, seen)[..., None] - seen[..., 2:])
                 motion = torch.cat([motion, cues], -1).clamp_(-50, 50)
-            else:
-                frames = first.grey, first.inverse_depth, second.grey, second.inverse_depth, intrinsics
-                motion = lite.with_cues(
-                    motion, compare(lite.in_metres(field, first.scale), *frames), first.scale
-                )
             hidden = update(hidden, context, look_up(seen), motion, embedding)
 
             code = update.read(update.ae, hidden)
@@ -95,12 +93,13 @@ class Raft3D(nn.Module):
                 with torch.autocast(device.type, enabled=False):
                     embedding = code = smooth(code, edges)
             revision, logits = update.read(update.delta, hidden), update.read(update.weight, hidden)
-            if a.official:
-                target, confidence, code = seen + revision, logits.sigmoid(), code / 8
-            else:
+            if traits.patch_cues:
                 target, confidence = lite.targets(seen, motion, revision, logits)
+            else:
+                target, confidence = seen + revision, logits.sigmoid()
+            code = traits.embedding_gain * code
             with torch.autocast(device.type, enabled=False):
                 field = solve(
-                    field, points, target, confidence, code, coarse, reach * a.radius, not a.official
+                    field, points, target, confidence, code, coarse, reach * a.radius, traits.exact_jacobian
                 )
-            yield Step(field, target, confidence, code, hidden)
+            yield Step(field, target, confidence, code, hidden.permute(0, 2, 3, 1))

@@ -16,9 +16,9 @@ from torch.nn import functional
 
 from dynvo.imaging.grid import CELL
 from dynvo.sceneflow import dispatch, se3
+from dynvo.sceneflow.architecture import CUES
 from dynvo.sceneflow.projection import backproject, centres, pixel_grid, project, sample
 
-CUES = 10
 FLOOR = 1e-5  # the variance of a grey level's noise
 
 

@@ -7,7 +7,8 @@ from torch.nn import functional
 
 from dynvo.imaging.grid import CELL
 from dynvo.sceneflow import se3
-from dynvo.sceneflow.network import Encoded, Raft3D, Step
+from dynvo.sceneflow.maps import Encoded, Step
+from dynvo.sceneflow.network import Raft3D
 from dynvo.sceneflow.projection import centres
 
 
@@ -41,9 +42,11 @@ class Upsampler:
     def __init__(
         self, network: Raft3D, frame: Encoded, step: Step, places: Tensor | slice = slice(None)
     ) -> None:
-        self.official, update = network.architecture.official, network.update_block
-        logits = update.read(update.mask, step.hidden).unflatten(-1, (9, -1))[..., places].mT
-        if not self.official:  # a pixel prefers the cells at its own depth
+        self.edge_aware, update = network.architecture.traits.edge_aware_upsampling, network.update_block
+        logits = (
+            update.read(update.mask, step.hidden.permute(0, 3, 1, 2)).unflatten(-1, (9, -1))[..., places].mT
+        )
+        if self.edge_aware:  # a pixel prefers the cells at its own depth
             inverse_depth = frame.inverse_depth[..., None]
             own = by_cell(inverse_depth)[..., places, :]
             apart = (own.abs() / self._neighbours(centres(inverse_depth)).mT.abs()).log().abs()
@@ -51,10 +54,10 @@ class Upsampler:
         self.weights = logits.softmax(-1)
 
     def _neighbours(self, values: Tensor) -> Tensor:
-        """B×h×w×9×C. Outside the grid, the official model sees zeros."""
+        """B×h×w×9×C."""
         height, width = values.shape[1:3]
         padded = functional.pad(
-            values[:, None], (0, 0, 1, 1, 1, 1), "constant" if self.official else "replicate"
+            values[:, None], (0, 0, 1, 1, 1, 1), "replicate" if self.edge_aware else "constant"
         )
         return torch.stack(
             [padded[:, 0, y : y + height, x : x + width] for y in range(3) for x in range(3)], 3

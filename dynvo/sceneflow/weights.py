@@ -2,7 +2,6 @@
 
 import json
 import os
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import torch
 from torch import Tensor
 
 from dynvo.errors import OutputError, WeightsError
+from dynvo.sceneflow import shipped
 from dynvo.sceneflow.architecture import LAPLACIAN, PLAIN, Architecture
 from dynvo.sceneflow.network import Raft3D
 
@@ -63,7 +63,7 @@ def save(network: Raft3D, path: Path, record: dict[str, Any]) -> None:
 
 def load(weights: str | Path) -> Raft3D:
     """`weights` is "lite" or a path. The official variants are recognised from their keys."""
-    path = Path(str(files("dynvo") / "weights" / "lite.safetensors") if weights == "lite" else weights)
+    path = shipped.PATH if weights == "lite" else Path(weights)
     tensors, record = read_tensors(path)
     state = {str(key).removeprefix("module."): value for key, value in tensors.items()}
     state = {key: value for key, value in state.items() if not key.startswith(UNUSED)}

@@ -6,7 +6,8 @@ from torch.nn import functional
 
 from dynvo.imaging.grid import CELL
 from dynvo.sceneflow import se3
-from dynvo.sceneflow.network import Encoded, Raft3D, Step
+from dynvo.sceneflow.maps import Encoded, Step
+from dynvo.sceneflow.network import Raft3D
 from dynvo.sceneflow.projection import backproject, centres, pixel_grid, project, sample
 from dynvo.sceneflow.upsampling import Upsampler, by_cell
 from dynvo.training.samples import Sample

@@ -1,4 +1,4 @@
-"""The processes that torchrun starts. Without it, the team is this process alone."""
+"""The processes that torchrun starts. Without it, the process group is this process alone."""
 
 import os
 from collections.abc import Iterator
@@ -45,12 +45,12 @@ class ProcessGroup:
 
 @contextmanager
 def join_group(device_name: str) -> Iterator[ProcessGroup]:
-    device = choose_device(device_name)
+    device = torch.device(choose_device(device_name).name)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
         yield ProcessGroup(device)
         return
     if device.type == "cuda":
-        device = choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
+        device = torch.device(choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}").name)
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:

@@ -22,7 +22,7 @@ def first_network(settings: Training) -> Raft3D:
             )
         return network
     network = Raft3D(settings.architecture)
-    if settings.architecture.official and settings.context_from:
+    if settings.architecture.traits.resnet_context and settings.context_from:
         path = _resnet_file(settings.context_from)
         state = {
             key: value for key, value in weights.read_tensors(path)[0].items() if not key.startswith("fc.")

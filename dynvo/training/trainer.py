@@ -5,8 +5,9 @@ import math
 import torch
 from torch import Tensor, nn
 
-from dynvo.sceneflow.devices import has_bfloat16
-from dynvo.sceneflow.network import Encoded, Raft3D
+from dynvo.sceneflow.maps import Encoded
+from dynvo.sceneflow.network import Raft3D
+from dynvo.sceneflow.precision import has_bfloat16
 from dynvo.training.losses import sequence_loss
 from dynvo.training.process_group import ProcessGroup
 from dynvo.training.samples import Sample
@@ -65,7 +66,7 @@ class Trainer:
         # The official heads drop gradient entries over a fixed size, and a mean over fewer pixels has larger
         # ones. Sent back at the size that it has in the authors' batches, a small batch keeps its gradient.
         share = min(1, settings.batch * math.prod(settings.size) / AUTHORS_PIXELS) / group.size
-        self.shrink = share if network.architecture.official else 1
+        self.shrink = share if network.architecture.traits.gradient_limit else 1
 
     def restore(self, moments: dict[int, dict[str, Tensor]]) -> None:
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})

@@ -13,8 +13,9 @@ from dynvo.sceneflow import patches
 
 SCRIPT = Path(__file__).parents[2] / "pipelines" / "gpu_check.py"
 # None in sys.modules makes an import fail.
+ABSENT = "evo", "gtsam", "matplotlib", "rerun", "rosbags", "skimage", "sklearn"
 BARE = (
-    "import runpy, sys; sys.modules.update(evo=None, rerun=None); sys.argv.pop(0);"
+    f"import runpy, sys; sys.modules.update(dict.fromkeys({ABSENT})); sys.argv.pop(0);"
     "runpy.run_path(sys.argv[0], run_name='__main__')"
 )
 NO_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -27,8 +28,9 @@ def verdicts(folder):
     return found
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=NO_GPU)])
-def test_every_section_passes_without_evo_and_rerun(tmp_path, device):
+def test_every_section_passes_without_the_optional_libraries(tmp_path, device):
     command = [sys.executable, "-c", BARE, SCRIPT, "--device", device, "--quick", "--out", tmp_path]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -1,5 +1,6 @@
 """The kernels under NVIDIA's real compilers, and what happens where there is no GPU to be had."""
 
+import ctypes
 import locale
 import re
 import shutil
@@ -9,10 +10,12 @@ import pytest
 import torch
 
 from dynvo import Config, DynvoError
-from dynvo.sceneflow import devices
-from dynvo.sceneflow.cuda.compiler import PROGRAM, Compiler, find_nvrtc
+from dynvo.sceneflow import SceneFlow, devices, parity
+from dynvo.sceneflow.architecture import LITE, OFFICIAL
+from dynvo.sceneflow.cuda.compiler import PROGRAM, Compiler, CudaError, find_nvrtc
 from dynvo.sceneflow.cuda.driver import Module
 from dynvo.sceneflow.cuda.launches import EMBEDDING_WIDTHS
+from dynvo.sceneflow.precision import choose_precision
 
 KERNELS = {
     "dense_se3_adjoint",
@@ -25,6 +28,7 @@ KERNELS = {
 KERNELS |= {f"dense_se3_{way}_{width}" for way in ("forward", "backward") for width in EMBEDDING_WIDTHS}
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs nvcc")
 def test_nvcc_compiles_every_kernel_from_sm_75_to_sm_90(tmp_path):
     targets = "sm_75", "sm_80", "sm_86", "sm_89", "sm_90"
@@ -46,6 +50,7 @@ def compiler():
     pytest.skip("needs NVRTC: pip install nvidia-cuda-nvrtc")
 
 
+@pytest.mark.slow
 def test_nvrtc_compiles_once_and_again_if_the_cache_is_damaged(compiler, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     image = compiler.kernels(90)
@@ -94,6 +99,46 @@ def test_a_missing_library_is_named(monkeypatch):
         Module.on(torch.device("cuda", 0))
 
 
+def test_the_library_of_cuda_11_is_found_by_its_own_name(tmp_path, monkeypatch):
+    (folder := tmp_path / "nvidia/cuda_nvrtc/lib").mkdir(parents=True)
+    paths = [
+        folder / name for name in ("libnvrtc-builtins.so.11.8", "libnvrtc.so.11.2")
+    ]  # as in cu118 wheels
+    for path in paths:
+        path.touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(ctypes, "CDLL", (loaded := []).append)
+    find_nvrtc(11)
+    assert loaded == list(map(str, paths))
+
+
+@pytest.fixture
+def reported_gpu(monkeypatch):
+    """torch says that there is one."""
+    monkeypatch.setattr(devices, "_has_driver", lambda: True)
+    monkeypatch.setattr(torch.version, "cuda", "13.0")
+    for name, answer in {"is_available": True, "device_count": 1, "current_device": 0}.items():
+        monkeypatch.setattr(torch.cuda, name, lambda answer=answer: answer)
+
+
+def test_auto_takes_a_gpu_that_runs(reported_gpu, monkeypatch):
+    monkeypatch.setattr(parity, "require_sound", lambda device: None)
+    assert devices.choose_device("auto") == ("cuda:0", "")
+
+
+@pytest.mark.parametrize("error", [CudaError("sm_61 is too old"), RuntimeError("sm_61 is too old\nAdvice.")])
+def test_auto_leaves_out_a_gpu_that_cannot_run(reported_gpu, monkeypatch, caplog, error):
+    def fail(device):
+        raise error
+
+    monkeypatch.setattr(parity, "require_sound", fail)
+    flow = SceneFlow()
+    assert (flow.device, flow.kernels["gpu"]) == ("cpu", "not used: sm_61 is too old")
+    assert caplog.messages == ["Using the CPU, since the GPU cannot run the network: sm_61 is too old"]
+    with pytest.raises(type(error), match="too old"):
+        SceneFlow(device="cuda")
+
+
 @pytest.mark.parametrize(
     ("capability", "lite", "full"),
     [
@@ -104,7 +149,7 @@ def test_a_missing_library_is_named(monkeypatch):
 )
 def test_half_precision_needs_hardware_for_it(monkeypatch, capability, lite, full):
     monkeypatch.setattr(torch.cuda, "get_device_capability", lambda device: capability)
-    assert [devices.choose_precision(torch.device("cuda", 0), kind) for kind in (False, True)] == [lite, full]
+    assert [choose_precision(torch.device("cuda", 0), kind) for kind in (LITE, OFFICIAL)] == [lite, full]
 
 
 @pytest.mark.parametrize(

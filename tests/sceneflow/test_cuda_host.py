@@ -5,6 +5,8 @@ import mmap
 import runpy
 import shutil
 import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 
@@ -32,10 +34,12 @@ from dynvo.sceneflow.cuda.compiler import SOURCES
 from dynvo.sceneflow.cuda.driver import Module
 from dynvo.sceneflow.cuda.graphs import Graphs
 from dynvo.sceneflow.cuda.launches import EMBEDDING_WIDTHS, Launches
+from dynvo.sceneflow.devices import Choice
 from dynvo.sceneflow.network import Raft3D
 from dynvo.sceneflow.projection import backproject, pixel_grid
 from dynvo.scenes.demo import demo_scene
 
+pytestmark = pytest.mark.slow  # all wait for the stand-in to compile
 CPU = torch.device("cpu")
 STREAM = 0x7F12_3456_7890  # needs all 64 bits
 
@@ -75,6 +79,13 @@ def small(request, tmp_path_factory):
     weights.save(Raft3D(sizes), path, {})
     yield path
     path.unlink()  # the official kind always has its ResNet
+
+
+def on_torch(weights):
+    """As on a GPU, where the convolutions are torch's."""
+    flow = SceneFlow(weights, "cpu", precision=torch.float32)
+    flow._cpu = None
+    return flow
 
 
 @pytest.mark.parametrize(("height", "width", "radius"), [(1, 1, 2), (9, 19, 3), (13, 11, 32)])
@@ -214,7 +225,7 @@ def test_half_precision_on_another_device_leaves_the_kernels_their_float32(modul
         )
 
     monkeypatch.setattr(module, "launch", launch)
-    monkeypatch.setattr(estimator, "choose_device", lambda name: meta)
+    monkeypatch.setattr(estimator, "choose_device", lambda name: Choice("meta"))
     monkeypatch.setattr(parity, "require_sound", lambda device: None)
     monkeypatch.setattr(torch, "autocast", lambda *_, **__: nullcontext())
     flow = SceneFlow(small, iterations=1, precision=torch.float16)
@@ -228,13 +239,13 @@ def test_running_out_of_memory_is_one_line(module, monkeypatch):
     def launch(*_):
         raise torch.OutOfMemoryError("CUDA out of memory.\nAdvice.")
 
-    flow, image = SceneFlow("lite", "cpu"), np.ones((32, 32), np.uint8)
+    flow, image = on_torch("lite"), np.ones((32, 32), np.uint8)
     monkeypatch.setattr(module, "launch", launch)
     with pytest.raises(DynvoError, match=r"^CUDA: cpu has too little free memory .*--device cpu .*$"):
         flow(image, image, np.float32(image), np.float32(image), Camera(30, 30, 16, 16))
 
 
-class ReplayGraph(TorchDispatchMode):
+class HostGraph(TorchDispatchMode):
     """A CUDA graph on the host: it repeats the same operations on the same memory, without their Python.
 
     Like the real one, it refuses whatever would need the host: reading a value, or a tensor made from a list.
@@ -248,11 +259,11 @@ class ReplayGraph(TorchDispatchMode):
         self.steps, self.replays = [], 0
 
     def __enter__(self):
-        ReplayGraph.recording = self
+        HostGraph.recording = self
         return super().__enter__()
 
     def __exit__(self, *how):
-        ReplayGraph.recording = None
+        HostGraph.recording = None
         return super().__exit__(*how)
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
@@ -284,17 +295,17 @@ class ReplayGraph(TorchDispatchMode):
 
 
 @pytest.fixture
-def tapes(module, monkeypatch):
+def host_graphs(module, monkeypatch):
     launch = module.launch
 
-    def launch_on_tape(*arguments):
-        if ReplayGraph.recording:
-            ReplayGraph.recording.steps.append(lambda: launch(*arguments))
+    def launch_and_record(*arguments):
+        if HostGraph.recording:
+            HostGraph.recording.steps.append(lambda: launch(*arguments))
         launch(*arguments)
 
-    monkeypatch.setattr(module, "launch", launch_on_tape)
-    monkeypatch.setattr(torch.cuda, "CUDAGraph", ReplayGraph)
-    monkeypatch.setattr(torch.cuda, "graph", lambda tape, pool, stream, capture_error_mode: tape)
+    monkeypatch.setattr(module, "launch", launch_and_record)
+    monkeypatch.setattr(torch.cuda, "CUDAGraph", HostGraph)
+    monkeypatch.setattr(torch.cuda, "graph", lambda graph, pool, stream, capture_error_mode: graph)
     for name in ("device", "stream", "Stream", "graph_pool_handle", "synchronize"):
         monkeypatch.setattr(torch.cuda, name, lambda *_: nullcontext())
 
@@ -305,7 +316,7 @@ def small_frames(count):
     return [(v.image[::12, ::12].copy(), invert(v.depth[::12, ::12])) for v in views], Camera(44, 44, 26, 20)
 
 
-def test_replayed_graphs_give_what_launching_does(tapes, small):
+def test_replayed_graphs_give_what_launching_does(host_graphs, small):
     frames, camera = small_frames(7)
 
     def follow(flow):
@@ -317,18 +328,29 @@ def test_replayed_graphs_give_what_launching_does(tapes, small):
             )
         return encoded, steps
 
-    plain, recorded = (SceneFlow(small, "cpu", precision=torch.float32) for _ in range(2))
-    for module in (*plain.network.modules(), *recorded.network.modules()):
-        module.packed = None  # on a GPU, the convolutions are torch's
-    plain.graphs, recorded.graphs = Graphs(CPU), Graphs(CPU)
-    recorded.graphs.enabled = True
+    plain, recorded = on_torch(small), on_torch(small)
+    recorded.torch_runner.graphs.enabled = True
     torch.testing.assert_close(follow(recorded), follow(plain), rtol=0, atol=1e-5)
-    replays = [recording.graph.replays for recording in recorded.graphs.recordings.values()]
-    assert replays == ([6, 3, 1] if plain.architecture.official else [6, 1, 1, 1])  # lite starts cold apart
+    replays = [recording.graph.replays for recording in recorded.torch_runner.graphs.recordings.values()]
+    assert replays == ([6, 3, 1] if not plain.warm_starts else [6, 1, 1, 1])  # lite starts cold apart
+
+
+def test_threads_can_share_a_recording(host_graphs, monkeypatch):
+    graphs, replay = Graphs(CPU), HostGraph.replay
+    graphs.enabled = True
+
+    @torch.inference_mode()
+    def doubled(value):
+        return graphs.run("double", lambda x: (2 * x,), torch.tensor([value]))[0].item()
+
+    assert [doubled(1.0), doubled(2.0)] == [2, 4]
+    monkeypatch.setattr(HostGraph, "replay", lambda graph: (time.sleep(0.01), replay(graph)))
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(doubled, [3.0, 4.0, 5.0, 6.0])) == [6, 8, 10, 12]
 
 
 @pytest.mark.parametrize("work", [lambda x: (x * x.item(),), lambda x: (x * x.new_tensor([2]),)])
-def test_a_recording_that_fails_says_how_to_do_without(tapes, work):
+def test_a_recording_that_fails_says_how_to_do_without(host_graphs, work):
     graphs = Graphs(CPU)
     graphs.enabled = True
     with pytest.raises(DynvoError, match=r"waits for the device; DYNVO_CUDA_GRAPHS=0"):

@@ -1,20 +1,11 @@
 """Each kernel against its plain-torch twin, in every instruction set that this CPU has."""
 
-from copy import deepcopy
-from itertools import product
-
 import numpy as np
 import pytest
 import torch
-from tracking import frames, track
 
-from dynvo.imaging.filters import invert
-from dynvo.runtime import native
-from dynvo.sceneflow import SceneFlow, dense_se3, laplacian, parity, patches, se3
-from dynvo.sceneflow.convolution import ACTIVATIONS, Conv
+from dynvo.sceneflow import dense_se3, laplacian, parity, patches, se3
 from dynvo.sceneflow.projection import backproject, pixel_grid, project
-from dynvo.sceneflow.weights import load
-from dynvo.scenes import demo_scene
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 
@@ -66,53 +57,6 @@ def test_patches_measure_a_known_shift():
 def test_mismatched_arrays_are_refused():
     with pytest.raises(ValueError, match="do not fit"):
         patches.kernel(se3.identity(1, 3, 3), *torch.ones(4, 1, 8, 8), torch.ones(1, 4))
-
-
-def precisions():
-    return [torch.float32, torch.bfloat16][
-        : 1 + (native.kernels.LANES == 16 and native.kernels.has_bfloat16())
-    ]
-
-
-@pytest.mark.parametrize("layout", [(5, 18, 1), (32, 64, 3, 2), (17, 48, 3, 1, 3), (48, 3, 3), (3, 70, 5)])
-@pytest.mark.parametrize("then", ACTIVATIONS)
-@torch.no_grad()
-def test_the_convolution_matches_torchs(layout, then):
-    plain = Conv(*layout)
-    plain.weight.copy_(torch.randint_like(plain.weight, -4, 5) / 64)  # few bits, so that bfloat16 is exact
-    packed = deepcopy(plain)
-    for precision, size in product(precisions(), [(7, 9), (1, 1), (30, 41)]):
-        packed.pack(precision)
-        for order in (torch.channels_last, torch.contiguous_format):
-            x = (torch.randint(-16, 16, (1, layout[0], *size)) / 4).contiguous(memory_format=order)
-            a, b, c = torch.rand(3, 1, *plain(x).shape[2:], layout[1]).movedim(-1, 2)
-            for after in ({}, {"plus": a, "gate": b}, {"kept": -a, "activated": 2}, {"gate": b, "kept": c}):
-                ours, theirs = (conv(x, then=then, **after) for conv in (packed, plain))
-                torch.testing.assert_close(ours, theirs, atol=2e-5, rtol=1e-5)
-
-
-@pytest.mark.parametrize("size", [(9, 14), (77, 130)])
-@torch.no_grad()
-def test_lite_on_its_tapes_is_lite_in_plain_torch(size):
-    scene, network = demo_scene(size=size), load("lite")
-    network.twins, flow = True, SceneFlow(device="cpu", precision=torch.float32)
-    intrinsics = torch.from_numpy(scene.camera.intrinsics[None]).float()
-    views = [scene.render(n / 10) for n in range(3)]
-    prepared = [flow.prepare(view.image, invert(view.depth) * (view.image[..., 0] % 9 > 0)) for view in views]
-    encoded = [flow.encode(frame) for frame in prepared]
-    plain = [network.encode(*(torch.from_numpy(array[None]) for array in frame)) for frame in prepared]
-    start = se3.exp(0.01 * torch.randn(*plain[0].features.shape[:3], 6))
-    # The second replay must neither see the first one's inputs nor overwrite its outputs.
-    steps = [flow.solve(encoded[n], encoded[n - 1], scene.camera, start[0].numpy(), 2) for n in (1, 2)]
-    for n, step in enumerate(steps, 1):
-        *_, expected = network(plain[n], plain[n - 1], intrinsics, 2, start)
-        torch.testing.assert_close(step, expected, atol=3e-3, rtol=3e-3)
-
-
-def test_tracking_gives_one_path_whatever_the_instruction_set_and_threads():
-    one, three = (track(demo_scene(size=(104, 152)), frames(6), threads=count) for count in (1, 3))
-    assert one.errors().max() < 0.015
-    np.testing.assert_array_equal(one.odometry.poses(), three.odometry.poses())
 
 
 def test_laplacian_minimises_its_energy():

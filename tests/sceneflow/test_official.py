@@ -22,6 +22,7 @@ def checkpoint(request, shared, tmp_path):
     path.unlink()  # 180 MB
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("twins", [False, True])
 def test_golden_flow(shared, checkpoint, twins):
     given, golden = (
@@ -37,6 +38,7 @@ def test_golden_flow(shared, checkpoint, twins):
     np.testing.assert_allclose(se3.scaled(motion.field, 0.2), golden["field"], atol=1e-4)
 
 
+@pytest.mark.slow
 def test_it_runs_through_the_odometry(checkpoint):
     """Seeded weights give no true flow, so only the way through is checked."""
     run = track(room([], size=(96, 128)), frames(3), weights=str(checkpoint), iterations=2)
@@ -45,6 +47,7 @@ def test_it_runs_through_the_odometry(checkpoint):
     assert run.odometry.describe()["weights"] == str(checkpoint)
 
 
+@pytest.mark.slow
 def test_a_missing_tensor_is_named(checkpoint):
     state = torch.load(checkpoint)
     del state["module.update_block.gru.convq2.bias"]

@@ -1,4 +1,8 @@
 // The module, and what it says of the CPU.
+#ifdef _OPENMP
+#include <omp.h>
+#endif
+
 #include "bindings.h"
 #include "lanes.h"
 
@@ -23,7 +27,16 @@ static bool has_bfloat16() {
 #endif
 }
 
-static void meet(int threads) {
+#ifdef _OPENMP
+static int max_threads() { return omp_get_max_threads(); }
+static void end_threads() { omp_pause_resource_all(omp_pause_soft); }  // the next kernel starts new ones
+#else
+static int max_threads() { return 1; }
+static void end_threads() {}
+#endif
+
+// A barrier and nothing else, so that its time shows whether each thread has a core.
+static void barrier(int threads) {
 #pragma omp parallel num_threads(threads)
   {
 #pragma omp barrier
@@ -35,7 +48,9 @@ static void meet(int threads) {
 DYNVO_DEFINE(DYNVO_MODULE, m) {
   m.def("instruction_sets", instruction_sets);
   m.def("has_bfloat16", has_bfloat16);
-  define(m, "meet", meet, "threads");
+  m.def("max_threads", max_threads);
+  m.def("end_threads", end_threads);
+  define(m, "barrier", barrier, "threads");
   m.attr("LANES") = kLanes;
 #ifdef _OPENMP
   m.attr("OPENMP") = true;

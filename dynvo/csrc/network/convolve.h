@@ -1,6 +1,7 @@
-// Convolution of small maps, with what follows it fused in. See sceneflow/convolution.py.
+// Convolution of small maps, fused with what follows it. See sceneflow/cpu/convolution.py.
 //
-// Outputs are made a block of tiles at a time, so that all but the weights stay in the first cache.
+// The input is first copied into a map with a border of zeros, as float32 or quantised to int16.
+// Outputs are then made a block of tiles at a time, so that all but the weights stay in the L1 cache.
 // A tile is one pixel, or 2×2 of them by Winograd's F(2×2, 3×3), which multiplies 16 times instead of 36.
 #pragma once
 
@@ -9,87 +10,113 @@
 namespace dynvo::convolve {
 
 enum Activation { kLinear, kRelu, kSigmoid, kTanh };
-constexpr int kBlock = kLanes == 16 ? 8 : 12;
+constexpr int kBlock = kLanes == 16 ? 8 : 12;  // tiles
+constexpr int kMaxInput = 8191;                // 13 bits: Winograd's sums of four inputs must fit in int16
 
-// 1×C×H×W, with each pixel's channels side by side. It may be None.
+// 1×H×W×C. It may be some of a wider map's channels, or None.
 struct Map {
   using Given = nanobind::ndarray<const float, nanobind::shape<1, -1, -1, -1>, nanobind::device::cpu>;
   const float* data = nullptr;
-  int channels = 0, height = 0, width = 0;
+  int height = 0, width = 0, channels = 0;
   ptrdiff_t down = 0, across = 0;
 
   Map(const Given& given) {
     if (!given.is_valid()) return;
-    data = given.data(), channels = given.shape(1), height = given.shape(2), width = given.shape(3);
-    down = given.stride(2), across = given.stride(3);
-    require(given.stride(1) == 1 || channels == 1, "a map's channels must come last in memory");
+    data = given.data(), height = given.shape(1), width = given.shape(2), channels = given.shape(3);
+    down = given.stride(1), across = given.stride(2);
+    require(given.stride(3) == 1 || channels == 1, "a map's channels must be side by side in memory");
   }
 
   const float* at(int y, int x) const { return data + y * down + x * across; }
-  bool has(int y, int x) const { return unsigned(y) < unsigned(height) && unsigned(x) < unsigned(width); }
 };
 
-// A word holds one float32 channel, or two bfloat16 ones. A chunk is the words of kLanes channels.
-struct Singles {
-  static constexpr int kChunk = kLanes;
-  static DYNVO_INLINE Lanes accumulate(Lanes sum, Lanes weights, Lanes inputs) { return sum + weights * inputs; }
-  static DYNVO_INLINE void put(float* to, Lanes channels) { store(to, channels); }
-};
-
-#if defined(__AVX512F__)
-// The only user of AVX-512's bfloat16, so the rest of this module runs on CPUs without it.
-struct Halves {
-  static constexpr int kChunk = kLanes / 2;
-  static DYNVO_INLINE Lanes accumulate(Lanes sum, Lanes weights, Lanes inputs) {
-    return _mm512_dpbf16_ps(sum, (__m512bh)weights, (__m512bh)inputs);
+// The two arithmetics. A word of 32 bits holds one float32 channel, or two int16 channels.
+struct Float32 {
+  using Item = float;
+  using Sums = Lanes;
+  static DYNVO_INLINE Lanes converted(Lanes x, float) { return x; }
+  static DYNVO_INLINE Sums accumulate(Sums sums, Indices weights, Indices inputs) {
+    return sums + (Lanes)weights * (Lanes)inputs;
   }
-  static DYNVO_INLINE void put(float* to, Lanes channels) { store(to, _mm512_cvtneps_pbh(channels)); }
+};
+
+#if defined(__AVX2__)
+// One instruction multiplies twice as many as in float32.
+struct Int16 {
+  using Item = int16_t;
+  using Sums = Indices;
+#if defined(__AVX512F__)
+  static DYNVO_INLINE __m256i converted(Lanes x, float gain) {
+    return _mm512_maskz_cvtepi32_epi16(0xffff, _mm512_maskz_cvtps_epi32(0xffff, x * gain));
+  }
+  // VNNI. Written as assembly, since with a flag the compiler could use it in kernels that every CPU must run.
+  static DYNVO_INLINE Sums accumulate(Sums sums, Indices weights, Indices inputs) {
+    asm("vpdpwssd %2, %1, %0" : "+v"(sums) : "v"(weights), "v"(inputs));
+    return sums;
+  }
+#else
+  static DYNVO_INLINE __m128i converted(Lanes x, float gain) {
+    const __m256i rounded = _mm256_cvtps_epi32(x * gain);
+    return _mm_packs_epi32(_mm256_castsi256_si128(rounded), _mm256_extracti128_si256(rounded, 1));
+  }
+  // Written as assembly, or the compiler regroups the integer sums and runs out of registers.
+  static DYNVO_INLINE Sums accumulate(Sums sums, Indices weights, Indices inputs) {
+    Indices products;
+    asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0" : "+x"(sums), "=x"(products) : "x"(weights), "x"(inputs));
+    return sums;
+  }
+#endif
 };
 #endif
 
+// Whether this module, on this CPU, can convolve in int16. Elsewhere float32 is as fast.
+inline bool has_int16() {
+#if defined(__AVX512F__)
+  return __builtin_cpu_supports("avx512vnni");
+#else
+  return kLanes == 8;
+#endif
+}
+
+using Weights = Array<const int32_t, -1, -1, -1, kLanes>;  // vectors of outputs × taps × words × lanes
+
 struct Layer {
   Map input;
-  In<-1, -1, -1> weights;  // taps × words × outputs, both padded to whole lanes. 16 taps are Winograd's
-  In<-1> bias;
+  Weights weights;      // 16 taps are Winograd's
+  In<-1> scales, bias;  // of each output, padded to whole lanes. Only int16 weights have scales
   int stride, dilation;
   Map plus;
   int activation, activated;  // the first so many outputs
   Map gate, kept;
-  Out<1, -1, -1, -1> output;  // 1×H×W×C
+  Out<1, -1, -1, -1> output;
 };
 
-template <class Words, bool kWinograd> struct Convolution {
-  static constexpr int kStep = kBlock * Words::kChunk;
-  const Map input, plus, gate, kept;
-  const float *const weights, *const bias;
-  float* const output;
-  const int stride, dilation, activation, activated, taps, side, chunks, lanes, height, width, outputs, columns, tiles;
-  const std::vector<float> zeros;
+template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
+  using Item = typename Arithmetic::Item;
+  using Sums = typename Arithmetic::Sums;
+  static constexpr int kPerWord = 4 / sizeof(Item), kPerVector = kLanes * kPerWord;
+  static constexpr bool kQuantised = kPerWord > 1;
+  using Items = Pack<Item, kPerVector>;
 
-  explicit Convolution(const Layer& l)
-      : input(l.input),
-        plus(l.plus),
-        gate(l.gate),
-        kept(l.kept),
-        weights(l.weights.data()),
-        bias(l.bias.data()),
-        output(l.output.data()),
-        stride(l.stride),
-        dilation(l.dilation),
-        activation(l.activation),
-        activated(l.activated),
-        taps(l.weights.shape(0)),
-        side(std::lround(std::sqrt(taps))),
-        chunks(whole_lanes(input.channels) / kLanes),
-        lanes(l.weights.shape(2)),
-        height(l.output.shape(1)),
-        width(l.output.shape(2)),
-        outputs(l.output.shape(3)),
-        columns(tiles_along(width)),
-        tiles(columns * tiles_along(height)),
-        zeros(input.channels) {
-    require(side * side == taps && (kWinograd ? stride == 1 : side % 2) && l.bias.shape(0) == size_t(lanes) &&
-                l.weights.shape(1) == size_t(chunks * Words::kChunk) && lanes == whole_lanes(outputs),
+  const int vectors = weights.shape(0), taps = weights.shape(1), words = weights.shape(2);
+  const int side = std::lround(std::sqrt(taps));
+  const int height = output.shape(1), width = output.shape(2), outputs = output.shape(3);
+  const int columns = tiles_along(width), tiles = columns * tiles_along(height);
+  // The bordered copy: its margins, and its steps to the next pixel and row.
+  const int before = (side - 1) / 2 * dilation, after = side / 2 * dilation;
+  const ptrdiff_t across = whole_lanes(input.channels), down = across * (before + input.width + after);
+  const ptrdiff_t pitch = whole_lanes(words) * kPerWord;  // from one transformed tile to the next
+
+  // Winograd's tiles have their pixels a dilation apart, so they interleave.
+  int tiles_along(int n) const {
+    return kWinograd ? n / (2 * dilation) * dilation + std::min(n % (2 * dilation), dilation) : n;
+  }
+  int start_of(int tile) const { return kWinograd ? tile + tile / dilation * dilation : tile; }
+
+  void check() const {
+    require(side * side == taps && (kWinograd ? stride == 1 : side % 2) && vectors * kLanes == whole_lanes(outputs) &&
+                words == (input.channels + kPerWord - 1) / kPerWord && bias.size() == size_t(vectors * kLanes) &&
+                (!kQuantised || scales.size() == bias.size()),
             "the weights do not fit the channels");
     require(height == (input.height + stride - 1) / stride && width == (input.width + stride - 1) / stride,
             "the maps' sizes differ");
@@ -98,80 +125,89 @@ template <class Words, bool kWinograd> struct Convolution {
               "the maps' sizes differ");
   }
 
-  // Winograd's tiles have their pixels a dilation apart, so they interleave.
-  int tiles_along(int n) const {
-    return kWinograd ? n / (2 * dilation) * dilation + std::min(n % (2 * dilation), dilation) : n;
+  // The bits of a row's largest absolute value. As integers they have the same order, with NaN last.
+  int32_t largest_in(int y) const {
+    const bool dense = input.across == input.channels;
+    const int length = input.channels * (dense ? input.width : 1);
+    Indices largest{};
+    for (int x = 0; x < (dense ? 1 : input.width); ++x) {
+      const float* from = input.at(y, x);
+      for_each_span(length, [&](auto span) { largest = max(largest, (Indices)span.load(from) & INT32_MAX); });
+    }
+    int32_t result = 0;
+    for (int l = 0; l < kLanes; ++l) result = std::max(result, largest[l]);
+    return result;
   }
-  int start_of(int tile) const { return kWinograd ? tile + tile / dilation * dilation : tile; }
 
-  // Into taps × chunks × tiles × words.
-  DYNVO_INLINE void gather_tile(int y, int x, float* to) const {
-    const auto source = [&](int row, int column) {
-      return input.has(row, column) ? input.at(row, column) : zeros.data();
+  void copy_row(int y, float gain, Item* to) const {
+    if (y < 0 || y >= input.height) return (void)std::fill_n(to, down, 0);
+    to = std::fill_n(to, before * across, 0);
+    const bool dense = input.across == input.channels && across == input.channels;
+    const int length = input.channels * (dense ? input.width : 1), runs = dense ? 1 : input.width;
+    const ptrdiff_t step = input.across;
+    const float* from = input.at(y, 0);
+    for (int x = 0; x < runs; ++x, from += step)
+      for_each_span(length, [&](auto span) { store(to, Arithmetic::converted(span.load(from), gain)), to += kLanes; });
+    std::fill_n(to, after * across, 0);
+  }
+
+  // Winograd's input transform, of the 4×4 pixels from `corner`, into taps × tiles × channels.
+  DYNVO_INLINE void transform(const Item* corner, Item* to) const {
+    const auto mix = [](Items* d, int step) {
+      const Items a = d[0], b = d[step], c = d[2 * step], e = d[3 * step];
+      d[0] = a - c, d[step] = b + c, d[2 * step] = c - b, d[3 * step] = b - e;
     };
-    if constexpr (kWinograd) {
-      const auto mix = [](Lanes* d, int step) {
-        const Lanes a = d[0], b = d[step], c = d[2 * step], e = d[3 * step];
-        d[0] = a - c, d[step] = b + c, d[2 * step] = c - b, d[3 * step] = b - e;
-      };
-      const bool inner = input.has(y - dilation, x - dilation) && input.has(y + 2 * dilation, x + 2 * dilation);
-      const ptrdiff_t down = dilation * input.down, across = dilation * input.across, apart = chunks * kStep;
-      const float* centre = input.at(y, x);
-      for_each_span(input.channels, [&](auto span) {
-        Lanes d[16];
-        if (inner) {
-          DYNVO_UNROLL
-          for (int n = 0; n < 16; ++n) d[n] = span.load(centre + (n / 4 - 1) * down + (n % 4 - 1) * across);
-        } else {
-          DYNVO_UNROLL
-          for (int n = 0; n < 16; ++n) d[n] = span.load(source(y + (n / 4 - 1) * dilation, x + (n % 4 - 1) * dilation));
-        }
-        DYNVO_UNROLL
-        for (int n = 0; n < 4; ++n) mix(d + 4 * n, 1);
-        DYNVO_UNROLL
-        for (int n = 0; n < 4; ++n) mix(d + n, 4);
-        DYNVO_UNROLL
-        for (int n = 0; n < 16; ++n) Words::put(to + n * apart, d[n]);
-        to += kStep;
-      });
-    } else {
-      for (int r = -side / 2; r <= side / 2; ++r)
-        for (int c = -side / 2; c <= side / 2; ++c) {
-          const float* from = source(y * stride + r * dilation, x * stride + c * dilation);
-          for_each_span(input.channels, [&](auto span) { Words::put(to, span.load(from)), to += kStep; });
-        }
+    const ptrdiff_t row = dilation * down, column = dilation * across, tap = kBlock * pitch;
+    for (const Item* end = to + pitch; to < end; to += kPerVector, corner += kPerVector) {
+      Items d[16];
+      DYNVO_UNROLL
+      for (int n = 0; n < 16; ++n) d[n] = load<Items>(corner + n / 4 * row + n % 4 * column);
+      DYNVO_UNROLL
+      for (int n = 0; n < 4; ++n) mix(d + 4 * n, 1);
+      DYNVO_UNROLL
+      for (int n = 0; n < 4; ++n) mix(d + n, 4);
+      DYNVO_UNROLL
+      for (int n = 0; n < 16; ++n) store(to + n * tap, d[n]);
     }
   }
 
+  // Of a block, for kVectors of outputs: each of Winograd's taps by itself, or the sum over all taps.
   // The sums of several tiles stay in registers.
   template <int kVectors>
-  DYNVO_INLINE void multiply(const float* gathered, const float* weights, int count,
-                             Lanes (*products)[kVectors]) const {
+  __attribute__((noinline)) void multiply(const Item* const* sources, int vector,
+                                          Lanes (*__restrict products)[kBlock][kVectors]) const {
     constexpr int kTiles = kLanes == 16 ? kBlock : kBlock / kVectors;
-    for (int first = 0; first < kBlock; first += kTiles) {
-      Lanes sums[kTiles][kVectors] = {};
-      const float *from = gathered + first * Words::kChunk, *weight = weights;
-      for (const float* end = from + count * kStep; from < end; from += kStep) {
+    const ptrdiff_t next_vector = ptrdiff_t(taps) * words * kLanes;
+    for (int point = 0; point < (kWinograd ? 16 : 1); ++point)
+      for (int first = 0; first < kBlock; first += kTiles) {
+        Sums sums[kTiles][kVectors] = {};
+        const Item* from[kTiles];
         DYNVO_UNROLL
-        for (int word = 0; word < Words::kChunk; ++word, weight += lanes) {
-          Lanes w[kVectors];
-          DYNVO_UNROLL
-          for (int v = 0; v < kVectors; ++v) w[v] = load(weight + v * kLanes);
-          DYNVO_UNROLL
-          for (int t = 0; t < kTiles; ++t) {
-            // As an integer, since arithmetic would spoil a pair of bfloat16.
-            const Lanes value = (Lanes)(Indices{} + load<int32_t>(from + t * Words::kChunk + word));
-            DYNVO_UNROLL
-            for (int v = 0; v < kVectors; ++v) sums[t][v] = Words::accumulate(sums[t][v], w[v], value);
+        for (int t = 0; t < kTiles; ++t) from[t] = sources[first + t];
+        const int32_t* weight = weights.data() + vector * next_vector + point * words * kLanes;
+        for (int row = 0; row < (kWinograd ? 1 : side); ++row)
+          for (int column = 0; column < (kWinograd ? 1 : side); ++column) {
+            ptrdiff_t at = kWinograd ? point * kBlock * pitch : (row * down + column * across) * dilation;
+            const ptrdiff_t end = at + words * kPerWord;
+            do {
+              Indices w[kVectors];
+              DYNVO_UNROLL
+              for (int v = 0; v < kVectors; ++v) w[v] = load<Indices>(weight + v * next_vector);
+              DYNVO_UNROLL
+              for (int t = 0; t < kTiles; ++t) {
+                const Indices word = Indices{} + load<int32_t>(from[t] + at);
+                DYNVO_UNROLL
+                for (int v = 0; v < kVectors; ++v) sums[t][v] = Arithmetic::accumulate(sums[t][v], w[v], word);
+              }
+              at += kPerWord, weight += kLanes;
+            } while (at < end);
           }
+        DYNVO_UNROLL
+        for (int t = 0; t < kTiles; ++t) {
+          DYNVO_UNROLL
+          for (int v = 0; v < kVectors; ++v) products[point][first + t][v] = __builtin_convertvector(sums[t][v], Lanes);
         }
       }
-      DYNVO_UNROLL
-      for (int t = 0; t < kTiles; ++t) {
-        DYNVO_UNROLL
-        for (int v = 0; v < kVectors; ++v) products[first + t][v] = sums[t][v];
-      }
-    }
   }
 
   // Where a pixel lies in the output, and in the maps that go into it.
@@ -181,16 +217,19 @@ template <class Words, bool kWinograd> struct Convolution {
   };
 
   DYNVO_INLINE Pixel pixel_at(int y, int x) const {
-    return {output + (size_t(y) * width + x) * outputs, plus.at(y, x), gate.at(y, x), kept.at(y, x)};
+    return {output.data() + (size_t(y) * width + x) * outputs, plus.at(y, x), gate.at(y, x), kept.at(y, x)};
   }
 
-  // Four pixels' sums, from the bias to the output. Their chains of steps are independent, and so overlap.
-  template <class Span> DYNVO_INLINE void finish(Lanes* sums, const Pixel* __restrict pixels, Span span) const {
+  // From four pixels' sums to the output. Their chains of steps are independent, and so overlap.
+  template <class Span>
+  DYNVO_INLINE void finish(Lanes* sums, const Pixel* __restrict pixels, Span span, float unit) const {
     const auto each = [&](auto step) {
       DYNVO_UNROLL
       for (int p = 0; p < 4; ++p) sums[p] = step(sums[p], pixels[p]);
     };
-    each([&](Lanes v, const Pixel&) { return v + load(bias + span.first); });
+    const Lanes offset = load(bias.data() + span.first);
+    const Lanes scale = kQuantised ? unit * load(scales.data() + span.first) : splat<Lanes>(1);
+    each([&](Lanes v, const Pixel&) { return v * scale + offset; });
     if (plus.data) each([&](Lanes v, const Pixel& p) { return v + span.load(p.plus); });
     if (span.first < activated) {
       const auto active = span.first + lane_numbers() < activated;
@@ -206,13 +245,11 @@ template <class Words, bool kWinograd> struct Convolution {
     for (int p = 3; p >= 0; --p) span.store(pixels[p].output, sums[p]);
   }
 
-  template <int kVectors> void make_outputs(const float* gathered, const Pixel* pixels, int channel) const {
-    constexpr int kPoints = kWinograd ? 16 : 1;
-    Lanes products[kPoints][kBlock][kVectors];
-    const int count = taps / kPoints * chunks;
-    for (int n = 0; n < kPoints; ++n)
-      multiply<kVectors>(gathered + n * count * kStep, weights + n * count * Words::kChunk * lanes + channel, count,
-                         products[n]);
+  // `unit` is the value of 1 in a quantised input.
+  template <int kVectors>
+  void make_outputs(const Item* const* sources, const Pixel* pixels, int vector, float unit) const {
+    Lanes products[kWinograd ? 16 : 1][kBlock][kVectors];
+    multiply<kVectors>(sources, vector, products);
     for (int t = 0; t < kBlock; t += kWinograd ? 1 : 4, pixels += 4) {
       for (int v = 0; v < kVectors; ++v) {
         Lanes sums[4];
@@ -228,57 +265,74 @@ template <class Words, bool kWinograd> struct Convolution {
         } else {
           for (int p = 0; p < 4; ++p) sums[p] = products[0][t + p][v];
         }
-        at_span(channel + v * kLanes, outputs, [&](auto span) { finish(sums, pixels, span); });
+        at_span((vector + v) * kLanes, outputs, [&](auto span) { finish(sums, pixels, span, unit); });
       }
+    }
+  }
+
+  void make_block(const Item* bordered, int first, float unit, Item* transformed) const {
+    Pixel pixels[4 * kBlock];
+    const Item* sources[kBlock];
+    for (int t = 0, row = first / columns, column = first % columns; t < kBlock; ++t) {
+      const int y = start_of(row), x = start_of(column);
+      sources[t] = bordered + (y * down + x * across) * stride;
+      if constexpr (kWinograd) {
+        transform(sources[t], transformed + t * pitch);
+        sources[t] = transformed + t * pitch;
+        // A pixel outside the map falls on one inside, which is stored after it.
+        const int low = y + (y + dilation < height) * dilation, right = x + (x + dilation < width) * dilation;
+        for (int p = 0; p < 4; ++p) pixels[4 * t + p] = pixel_at(p / 2 ? low : y, p % 2 ? right : x);
+      } else {
+        pixels[t] = pixel_at(y, x);
+      }
+      if (first + t + 1 < tiles && ++column == columns) ++row, column = 0;  // the last block repeats the last tile
+    }
+    for (int vector = 0, count; vector < vectors; vector += count) {
+      const int left = vectors - vector;
+      // With 16 registers, three vectors of int16 leave none for the products.
+      count = left == 4 ? 2 : std::min(left, kQuantised && kLanes < 16 ? 2 : 3);
+      if (count == 3) make_outputs<3>(sources, pixels, vector, unit);
+      else if (count == 2) make_outputs<2>(sources, pixels, vector, unit);
+      else make_outputs<1>(sources, pixels, vector, unit);
     }
   }
 
   void run(int threads) const {
+    check();
+    // The transform loads whole vectors, so it may read past the last pixel.
+    Item* bordered = scratch<Item, 1>(down * (before + input.height + after) + kPerVector);
+    int32_t largest = 0x0d800000;  // 2⁻¹⁰⁰, so that a map of zeros has a scale too
 #pragma omp parallel num_threads(threads)
     {
-      float* gathered = scratch<float>(taps * chunks * kStep);
-#pragma omp for nowait
-      for (int first = 0; first < tiles; first += kBlock) {
-        Pixel pixels[4 * kBlock];
-        for (int t = 0, row = first / columns, column = first % columns; t < kBlock; ++t) {
-          const int y = start_of(row), x = start_of(column);
-          gather_tile(y, x, gathered + t * Words::kChunk);
-          if constexpr (kWinograd) {  // a pixel outside the map falls on one inside, which is stored after it
-            const int low = y + (y + dilation < height) * dilation, right = x + (x + dilation < width) * dilation;
-            for (int p = 0; p < 4; ++p) pixels[4 * t + p] = pixel_at(p / 2 ? low : y, p % 2 ? right : x);
-          } else {
-            pixels[t] = pixel_at(y, x);
-          }
-          // The last block repeats the last tile.
-          if (first + t + 1 < tiles && ++column == columns) ++row, column = 0;
-        }
-        for (int channel = 0, vectors; channel < lanes; channel += vectors * kLanes) {
-          const int left = (lanes - channel) / kLanes;
-          vectors = left == 4 ? 2 : std::min(left, 3);
-          if (vectors == 3) make_outputs<3>(gathered, pixels, channel);
-          else if (vectors == 2) make_outputs<2>(gathered, pixels, channel);
-          else make_outputs<1>(gathered, pixels, channel);
-        }
+      if constexpr (kQuantised) {
+#pragma omp for reduction(max : largest)
+        for (int y = 0; y < input.height; ++y) largest = std::max(largest, largest_in(y));
       }
+      const float unit = load<float>(&largest) / kMaxInput;
+#pragma omp for
+      for (int y = -before; y < input.height + after; ++y) copy_row(y, 1 / unit, bordered + (before + y) * down);
+      Item* transformed = scratch<Item>(16 * kBlock * pitch);
+#pragma omp for nowait
+      for (int first = 0; first < tiles; first += kBlock) make_block(bordered, first, unit, transformed);
     }
   }
 };
 
-template <class Words> void run(const Layer& layer, int threads) {
-  require(layer.stride > 0 && layer.dilation > 0, "the stride and the dilation must be positive");
-  if (layer.weights.shape(0) == 16) Convolution<Words, true>(layer).run(threads);
-  else Convolution<Words, false>(layer).run(threads);
+template <class Arithmetic> void run(const Layer& layer, int threads) {
+  if (layer.weights.shape(1) == 16) Convolution<Arithmetic, true>{layer}.run(threads);
+  else Convolution<Arithmetic, false>{layer}.run(threads);
 }
 
-inline void forward(Map::Given input, In<-1, -1, -1> weights, In<-1> bias, bool halves, int stride, int dilation,
+inline void forward(Map::Given input, Weights weights, In<-1> scales, In<-1> bias, int stride, int dilation,
                     Map::Given plus, int activation, int activated, Map::Given gate, Map::Given kept,
                     Out<1, -1, -1, -1> output, int threads) {
-  const Layer layer{input, weights, bias, stride, dilation, plus, activation, activated, gate, kept, output};
-#if defined(__AVX512F__)
-  if (halves) return run<Halves>(layer, threads);
+  require(stride > 0 && dilation > 0 && weights.size() > 0, "the stride, dilation and weights must not be 0");
+  const Layer layer{input, weights, scales, bias, stride, dilation, plus, activation, activated, gate, kept, output};
+  if (!scales.is_valid()) return run<Float32>(layer, threads);
+  require(has_int16(), "int16 needs AVX2, or AVX-512 with VNNI");
+#if defined(__AVX2__)
+  run<Int16>(layer, threads);
 #endif
-  require(!halves, "bfloat16 needs AVX-512");
-  run<Singles>(layer, threads);
 }
 
 }  // namespace dynvo::convolve

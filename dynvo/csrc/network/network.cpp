@@ -59,6 +59,7 @@ static void run_calls(const std::vector<const Call*>& calls, int threads) {
 
 void bind_network(nanobind::module_& m) {
   nanobind::class_<Call>(m, "Call");
+  define(m, "has_int16", convolve::has_int16);
   define(m, "run_calls", run_calls, "calls", "threads");
   define(m, "dense_se3_backward", dense_se3_backward, "field", "points", "target", "confidence", "embedding",
          "intrinsics", "radius", "exact", "step", "hessian", "by_step", "by_target", "by_confidence", "by_embedding",
@@ -72,7 +73,7 @@ void bind_network(nanobind::module_& m) {
   replayable(m, "induce", induce, "field", "inverse_depth", "intrinsics", "points", "seen", "motion", "threads");
   replayable(m, "compare_patches", patches::compare, "field", "grey1", "inverse_depth1", "grey2", "inverse_depth2",
              "intrinsics", "cues", "threads");
-  replayable(m, "convolve", convolve::forward, "input", "weights", "bias", "bfloat16", "stride", "dilation",
+  replayable(m, "convolve", convolve::forward, "input", "weights", Optional{"scales"}, "bias", "stride", "dilation",
              Optional{"plus"}, "activation", "activated", Optional{"gate"}, Optional{"kept"}, "output", "threads");
   replayable(m, "blocks", lite::blocks, "image", "side", "out", "threads");
   replayable(m, "normalised", lite::normalised, "features", "out", "threads");

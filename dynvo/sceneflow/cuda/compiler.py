@@ -19,12 +19,13 @@ class CudaError(ConfigError):
     """The GPU cannot be used. There is no quiet way round it, so the message names the loud one."""
 
     def __init__(self, cause: str, remedy: str = "--device cpu runs without the GPU") -> None:
-        super().__init__(f"CUDA: {' '.join(cause.split())}; {remedy}")
+        self.cause = " ".join(cause.split())
+        super().__init__(f"CUDA: {self.cause}; {remedy}")
 
 
 def find_nvrtc(major: int) -> ctypes.CDLL:
     """The library of that CUDA version: from NVIDIA's wheel, or else wherever the system has it."""
-    name = f"libnvrtc.so.{major}"
+    name = "libnvrtc.so.11.2" if major == 11 else f"libnvrtc.so.{major}"  # so named from 11.2 to 11.8
     wheels = [path for folder in sys.path for path in Path(folder).glob(f"nvidia/*/lib/{name}")]
     try:
         if not wheels:

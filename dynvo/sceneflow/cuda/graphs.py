@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Hashable
+from threading import Lock
 from typing import Any, NamedTuple
 
 import torch
@@ -9,7 +10,7 @@ from torch import Tensor
 
 from dynvo.sceneflow.cuda.compiler import CudaError
 
-MOST_GRAPHS = 16  # each holds its inputs and outputs; further shapes are launched one by one
+MAX_GRAPHS = 16  # each holds its inputs and outputs; further shapes are launched one by one
 
 Work = Callable[..., tuple[Tensor, ...]]
 
@@ -31,14 +32,18 @@ class Graphs:
         # They share a stream and its memory, which is safe because each replay's outputs are copied at once.
         self.stream: Any = None
         self.pool: Any = None
+        self.lock = Lock()  # a recording has one set of inputs and outputs for all its callers
 
     def run(self, name: Hashable, work: Work, *inputs: Tensor) -> tuple[Tensor, ...]:
         """`name` stands for `work` and for all that it depends on, other than its inputs."""
         if not self.enabled:
             return work(*inputs)
-        key = name, *((tensor.shape, tensor.dtype) for tensor in inputs)
+        with self.lock:
+            return self._replay((name, *((tensor.shape, tensor.dtype) for tensor in inputs)), work, inputs)
+
+    def _replay(self, key: Hashable, work: Work, inputs: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         if key not in self.recordings:
-            if key not in self.met or len(self.recordings) == MOST_GRAPHS:
+            if key not in self.met or len(self.recordings) == MAX_GRAPHS:
                 self.met.add(key)  # recording pays only for what comes again
                 return work(*inputs)
             self.recordings[key] = self._record(work, [tensor.clone() for tensor in inputs])

@@ -1,0 +1,1 @@
+"""Inference with `lite` on the CPU, by the kernels alone. Nothing here loads torch."""

@@ -1,0 +1,66 @@
+"""A convolution's weights as the kernel takes them, in float32 or quantised to int16."""
+
+from typing import Literal
+
+import numpy as np
+
+from dynvo.runtime import native
+from dynvo.sceneflow.cpu.replay import Constant, ReplayGraph, Value
+
+Activation = Literal["relu", "sigmoid", "tanh"] | None
+ACTIVATIONS = None, "relu", "sigmoid", "tanh"  # as the kernel numbers them
+WINOGRAD = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)  # F(2, 3)'s G
+MAX_INPUT = 8191  # the kernel scales each input map so that this is its largest value
+
+
+class Convolution:
+    """Square, and padded with zeros so that only the stride changes the size. Maps are 1×H×W×C."""
+
+    def __init__(
+        self, weight: np.ndarray, bias: np.ndarray, int16: bool, stride: int = 1, dilation: int = 1
+    ) -> None:
+        """`weight` is outputs × inputs × rows × columns, as torch has it."""
+        self.outputs, self.stride, self.dilation = len(weight), stride, dilation
+        lanes, winograd = native.kernels.LANES, weight.shape[2] == 3 and stride == 1
+        weight = weight.astype(np.float32).reshape(*weight.shape[:2], -1)
+        if winograd:
+            weight = weight @ np.kron(WINOGRAD, WINOGRAD).T
+        padding = 0, -self.outputs % lanes
+        weight = np.pad(weight.mT, (padding, (0, 0), (0, int16 * weight.shape[1] % 2)))
+        self.scales = None
+        if int16:
+            weight, scales = _quantised(weight, winograd)
+            self.scales = Constant(scales)
+        words = np.ascontiguousarray(weight).view(np.int32)
+        self.weights = Constant(np.moveaxis(words.reshape(-1, lanes, *words.shape[1:]), 1, -1).copy())
+        self.bias = Constant(np.pad(bias.astype(np.float32), padding))
+
+    def __call__(
+        self,
+        graph: ReplayGraph,
+        x: Value,
+        then: Activation = None,
+        plus: Value | None = None,
+        gate: Value | None = None,
+        kept: Value | None = None,
+        activated: int | None = None,
+    ) -> Value:
+        """`plus` is added, and `then` applies to the first `activated` channels, or to all.
+
+        The result goes from `kept`, or 0, to that value as `gate` goes from 0 to 1, as in a GRU.
+        With no gate, `kept` is added and the sum rectified, as in a residual block.
+        """
+        shape = 1, -(-x.shape[1] // self.stride), -(-x.shape[2] // self.stride), self.outputs
+        layer = self.weights, self.scales, self.bias, self.stride, self.dilation
+        after = plus, ACTIVATIONS.index(then), activated or self.outputs, gate, kept
+        return graph.call("convolve", x, *layer, *after, shapes=[shape])[0]
+
+
+def _quantised(weight: np.ndarray, winograd: bool) -> tuple[np.ndarray, np.ndarray]:
+    """outputs × taps × inputs in int16, and each output's scale: as fine as no int32 sum can overflow."""
+    size = np.abs(weight)
+    # Winograd's taps are summed apart, over inputs that are themselves sums of four.
+    terms, largest_sum = (size.shape[2], size.sum(2).max(1)) if winograd else (size[0].size, size.sum((1, 2)))
+    room = 2**31 // (MAX_INPUT * (4 if winograd else 1)) - terms  # rounding adds under 1 to each weight
+    scales = np.maximum(largest_sum / room, size.max((1, 2)) / 32767).clip(1e-30)
+    return np.rint(weight / scales[:, None, None]).astype(np.int16), scales

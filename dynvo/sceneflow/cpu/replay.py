@@ -1,0 +1,164 @@
+"""Replay graphs, the CPU's counterpart of CUDA graphs: kernel calls, recorded once and replayed as one.
+
+Lite's maps are so small that Python would take a good part of the time between its kernels.
+"""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import prod
+from threading import Lock
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from dynvo.runtime import native
+
+MAX_GRAPHS = 16
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Value:
+    """Stands for a float32 array while a graph is recorded. It has no numbers, so only kernels can use it."""
+
+    buffer: object  # the same for an array and its views
+    shape: Shape
+    first: int = 0  # its first channel in the buffer
+    width: int | None = None  # the buffer's channels, if it has only some of them
+
+    @property
+    def size(self) -> int:
+        """Of its buffer."""
+        return prod(self.shape[:-1]) * (self.width or self.shape[-1])
+
+    def reshape(self, *shape: int) -> "Value":
+        assert self.width is None and prod(shape) == self.size
+        return Value(self.buffer, shape)
+
+    def split(self, *counts: int) -> Iterator["Value"]:
+        """Along the channels, which are the last axis."""
+        first, width = self.first, self.width or self.shape[-1]
+        for count in counts:
+            yield replace(self, shape=(*self.shape[:-1], count), first=first, width=width)
+            first += count
+
+    def on(self, memory: np.ndarray) -> np.ndarray:
+        if self.width is None:
+            return np.ndarray(self.shape, np.float32, memory)
+        whole = np.ndarray((*self.shape[:-1], self.width), np.float32, memory)
+        return whole[..., self.first : self.first + self.shape[-1]]
+
+
+class Constant(NamedTuple):
+    """An array that is the same in every replay, such as a layer's weights."""
+
+    array: np.ndarray
+
+
+Work = Callable[..., Sequence[Value]]  # of a graph and its inputs
+
+
+def _aligned(size: int) -> np.ndarray:
+    """float32 memory that starts on a cache line, as numpy's own need not."""
+    memory = np.empty(size + 16, np.float32)
+    return memory[-memory.ctypes.data % 64 // 4 :][:size]
+
+
+def _values(arguments: Sequence) -> Iterator[Value]:
+    for argument in arguments:
+        if isinstance(argument, list):
+            yield from _values(argument)
+        elif isinstance(argument, Value):
+            yield argument
+
+
+def _resolved(argument: Any, memory: dict[object, np.ndarray]) -> Any:
+    if isinstance(argument, Value):
+        return argument.on(memory[argument.buffer])
+    if isinstance(argument, list):
+        return [_resolved(item, memory) for item in argument]
+    return argument.array if isinstance(argument, Constant) else argument
+
+
+class ReplayGraph:
+    def __init__(self, work: Work, shapes: list[Shape], pool: list[np.ndarray]) -> None:
+        """`pool` has memory that other graphs use too, and gains what this one needs besides."""
+        self.inputs = [Value(object(), shape) for shape in shapes]
+        self.written = {value.buffer for value in self.inputs}
+        self.calls: list[tuple[Callable, list]] = []
+        self.outputs = work(self, *self.inputs)
+        self._require_written(self.outputs)
+
+        # Inputs and outputs are other arrays in each replay, so their calls are bound anew each time.
+        outside = {value.buffer for value in (*self.inputs, *self.outputs)}
+        self.memory = self._plan_memory(outside, pool)
+        self.changing = [
+            n for n, (_, given) in enumerate(self.calls) if any(v.buffer in outside for v in _values(given))
+        ]
+        self.bound: list[Any] = [
+            None if n in self.changing else self._bind(n, self.memory) for n in range(len(self.calls))
+        ]
+
+    def call(self, kernel: str, *arguments: Any, shapes: list[Shape]) -> list[Value]:
+        """Records a kernel whose last arrays are outputs of these shapes, and gives those."""
+        self._require_written([a for a in arguments if not isinstance(a, int | float | Constant | None)])
+        outputs = [Value(object(), shape) for shape in shapes]
+        self.written.update(value.buffer for value in outputs)
+        self.calls.append((getattr(native.kernels.later, kernel), [*arguments, *outputs]))
+        return outputs
+
+    def _require_written(self, values: Sequence) -> None:
+        for value in values:
+            if isinstance(value, list):
+                self._require_written(value)
+            elif not (isinstance(value, Value) and value.buffer in self.written):
+                raise TypeError(f"a replay graph got a {type(value).__name__} that no input or kernel wrote")
+
+    def _plan_memory(self, outside: set[object], pool: list[np.ndarray]) -> dict[object, np.ndarray]:
+        """A buffer takes the memory that was freed last, which is still in the cache."""
+        uses = [(n, value) for n, (_, given) in enumerate(self.calls) for value in _values(given)]
+        last_use = {value.buffer: n for n, value in uses}
+        memory: dict[object, np.ndarray] = {}
+        taken = [(-1 - len(home), home) for home in pool]  # until which call; the smallest is tried first
+        for call, value in uses:
+            if value.buffer in outside or value.buffer in memory:
+                continue
+            free = [n for n, (until, home) in enumerate(taken) if until < call and len(home) >= value.size]
+            if not free:
+                pool.append(_aligned(value.size))
+            memory[value.buffer] = taken.pop(max(free, key=lambda n: taken[n][0]))[1] if free else pool[-1]
+            taken.append((last_use[value.buffer], memory[value.buffer]))
+        return memory
+
+    def _bind(self, call: int, memory: dict[object, np.ndarray]) -> Any:
+        bind, arguments = self.calls[call]
+        return bind(*_resolved(arguments, memory), 0)  # `run_calls` gives the number of threads
+
+    def replay(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        memory = self.memory | {value.buffer: _aligned(value.size) for value in self.outputs}
+        for value, array in zip(self.inputs, arrays, strict=True):
+            memory[value.buffer] = np.ascontiguousarray(array, np.float32)
+        for n in self.changing:
+            self.bound[n] = self._bind(n, memory)
+        native.kernels.run_calls(self.bound, native.threads())
+        return [value.on(memory[value.buffer]) for value in self.outputs]
+
+
+class ReplayGraphs:
+    """A graph for each piece of work and size of its inputs."""
+
+    def __init__(self) -> None:
+        self.graphs: dict[Hashable, ReplayGraph] = {}
+        self.pool: list[np.ndarray] = []
+        self.lock = Lock()  # the graphs share the pool
+
+    def run(self, name: Hashable, work: Work, *arrays: np.ndarray) -> list[np.ndarray]:
+        """`name` stands for `work` and for all that it depends on, other than its inputs."""
+        shapes = [array.shape for array in arrays]
+        key = name, *shapes
+        with self.lock:
+            if key not in self.graphs:
+                if len(self.graphs) == MAX_GRAPHS:
+                    self.graphs, self.pool = {}, []
+                self.graphs[key] = ReplayGraph(work, shapes, self.pool)
+            return self.graphs[key].replay(arrays)
