@@ -29,7 +29,7 @@ class CpuLite:
     def encode(self, frame: Prepared) -> Encoded:
         image, grey, inverse_depth = (array[None] for array in frame[:3])
         return Encoded(
-            image, grey, inverse_depth, frame.scale, *self.graphs.run("encode", self._encode, image)
+            image, grey, inverse_depth, frame.scale, *self.graphs.run("encode", self.features, image)
         )
 
     def solve(
@@ -55,7 +55,7 @@ class CpuLite:
             self.layers[names] = Convolution(weight, bias, self.int16 and not exact, stride, dilation)
         return self.layers[names]
 
-    def _encode(self, graph: ReplayGraph, image: Value) -> list[Value]:
+    def features(self, graph: ReplayGraph, image: Value) -> list[Value]:
         layer, side = self._layer, self.architecture.block
         shape = 1, image.shape[2] // side, image.shape[3] // side, side * side
         x = layer("fnet.conv1")(graph, graph.call("blocks", image, side, shapes=[shape])[0], "relu")
@@ -94,15 +94,15 @@ class CpuLite:
             (motion,) = maps("with_cues", motion, cues, scale, channels=[8 + CUES])
             given = features1.reshape(1, cells, a.features), levels, seen.reshape(1, cells, 3)
             (lookup,) = graph.call("lookup_forward", *given, shapes=[(1, cells, a.levels * WINDOW)])
-            hidden = self._update(graph, hidden, context, lookup.reshape(*grid, a.levels * WINDOW), motion)
+            hidden = self.update(graph, hidden, context, lookup.reshape(*grid, a.levels * WINDOW), motion)
 
-            embedding, revision, logits = self._heads(graph, hidden)
+            embedding, revision, logits = self.heads(graph, hidden)
             target, confidence = maps("targets", seen, motion, revision, logits, channels=[3, 3])
             problem = field, points, target, confidence, embedding, coarse, reach * a.radius, True
             field = maps("dense_se3_forward", *problem, channels=[6, 21, 7])[2]
         return [field, target, confidence, embedding, hidden]
 
-    def _update(
+    def update(
         self, graph: ReplayGraph, hidden: Value, context: Value, lookup: Value, motion: Value
     ) -> Value:
         layer, width, dilation = self._layer, self.architecture.hidden, self.architecture.dilation
@@ -123,7 +123,7 @@ class CpuLite:
         to_q = layer(f"{gru}q2", dilation=dilation)(graph, reset, plus=to_q)
         return layer(f"{gru}q1")(graph, reset, "tanh", plus=to_q, gate=z, kept=hidden)
 
-    def _heads(self, graph: ReplayGraph, hidden: Value) -> list[Value]:
+    def heads(self, graph: ReplayGraph, hidden: Value) -> list[Value]:
         heads = [f"update_block.{name}" for name in ("ae", "delta", "weight")]
         shared = self._layer(*(f"{head}.0" for head in heads))(graph, hidden, "relu")
         parts = shared.split(*[self.architecture.head_width] * len(heads))
