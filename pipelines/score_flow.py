@@ -109,11 +109,11 @@ def static_pairs(sequence: Sequence, pixels: int | None) -> Iterator[Pair]:
     """Frames without a true pose near their time are left out."""
     if (truth := sequence.truth()) is None or len(truth.times) < 2:
         raise InputError(f"{sequence.name}: has no true poses to make true flow from")
-    turns = Slerp(truth.times, Rotation.from_matrix(truth.poses[:, :3, :3]))
+    rotations = Slerp(truth.times, Rotation.from_matrix(truth.poses[:, :3, :3]))
 
     def pose(time: float) -> np.ndarray:
         position = [np.interp(time, truth.times, axis) for axis in truth.poses[:, :3, 3].T]
-        return rigid(turns(np.clip(time, *truth.times[[0, -1]])).as_matrix(), np.array(position))
+        return rigid(rotations(np.clip(time, *truth.times[[0, -1]])).as_matrix(), np.array(position))
 
     frames = (frame for frame in sequence if np.abs(truth.times - frame.time).min() < LONGEST_GAP)
     for first, second in pairwise(pinhole(frame, sequence.camera, pixels) for frame in frames):

@@ -1,4 +1,4 @@
-"""The correlation pyramid: 7×7 samples round a position at each level, with x as the slower index.
+"""The correlation pyramid: 7×7 samples around a position at each level, with x as the slower index.
 
 Features are B×H×W×C; positions are (x, y, 1/Z), of which the last is not used.
 Pooling is linear, so pooled features give the pooled volume.
@@ -25,7 +25,7 @@ def _pooled(features: Tensor, levels: int) -> list[Tensor]:
 
 
 def correlation_level(features: Tensor, number: int) -> Tensor:
-    """As the kernel takes it: B × rows × channels × columns, with zeros round it."""
+    """As the kernel takes it: B × rows × channels × columns, with zeros around it."""
     level = _pooled(features, number + 1)[-1].transpose(1, 2)
     return functional.pad(level, (MARGIN, MARGIN, 0, 0, MARGIN, MARGIN)).contiguous()
 

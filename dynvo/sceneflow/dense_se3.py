@@ -11,7 +11,7 @@ from torch import Tensor
 
 from dynvo.sceneflow import dispatch, se3
 
-NEAREST, LARGEST_ERROR, RELATIVE_DAMPING, DAMPING = 0.1, 128, 1e-4, 10
+MIN_DEPTH, MAX_ERROR, RELATIVE_DAMPING, DAMPING = 0.1, 128, 1e-4, 10
 
 
 def twin(
@@ -33,23 +33,27 @@ def twin(
     steps = []
     for row in range(height):
         rows = slice(max(0, row - radius), row + radius + 1)
-        near, goal, trust, code = (m[:, rows].flatten(1, 2) for m in (points, target, confidence, embedding))
+        near, targets, weights, embeddings = (
+            m[:, rows].flatten(1, 2) for m in (points, target, confidence, embedding)
+        )
         moved = motions[:, row, :, :3, :3] @ near.detach().mT[:, None] + motions[:, row, :, :3, 3:]  # B×W×3×N
-        d = 1 / moved[:, :, 2].clamp(min=NEAREST)
+        d = 1 / moved[:, :, 2].clamp(min=MIN_DEPTH)
         x, y, zero = moved[:, :, 0] * d, moved[:, :, 1] * d, torch.zeros_like(d)
-        error = goal.mT[:, None] - torch.stack([fx * x + cx, fy * y + cy, d], 2)
-        turn = -d if exact else 1
+        error = targets.mT[:, None] - torch.stack([fx * x + cx, fy * y + cy, d], 2)
+        gain = -d if exact else 1
         by_x = [fx * term for term in (d, zero, -x * d, -x * y, 1 + x * x, -y)]
         by_y = [fy * term for term in (zero, d, -y * d, -1 - y * y, x * y, x)]
-        by_d = [zero, zero, -d * d, turn * y, -turn * x, zero]
+        by_d = [zero, zero, -d * d, gain * y, -gain * x, zero]
         terms = [term for column in zip(by_x, by_y, by_d, strict=True) for term in column]
         jacobian = torch.stack(terms, 2).unflatten(2, (6, 3)).flatten(3)  # B×W×6×3N
 
         own = embedding[:, row]
-        distance = own.square().sum(-1)[..., None] + code.square().sum(-1)[:, None] - 2 * own @ code.mT
-        kept = in_reach.repeat(1, near.shape[1] // width) & (moved[:, :, 2] >= NEAREST)
-        kept &= error[:, :, :2].abs().amax(2) <= LARGEST_ERROR
-        weight = (kept * torch.sigmoid(-distance))[:, :, None] * trust.mT[:, None]
+        distance = (
+            own.square().sum(-1)[..., None] + embeddings.square().sum(-1)[:, None] - 2 * own @ embeddings.mT
+        )
+        kept = in_reach.repeat(1, near.shape[1] // width) & (moved[:, :, 2] >= MIN_DEPTH)
+        kept &= error[:, :, :2].abs().amax(2) <= MAX_ERROR
+        weight = (kept * torch.sigmoid(-distance))[:, :, None] * weights.mT[:, None]
         weighted = jacobian * weight.flatten(2)[:, :, None]
         hessian = weighted @ jacobian.mT
         hessian = hessian + torch.diag_embed(RELATIVE_DAMPING * hessian.diagonal(0, -2, -1) + DAMPING)

@@ -13,7 +13,7 @@ def twin(values: Tensor, weights: Tensor) -> Tensor:
     """The u that minimises Σ|u − values|² + Σ wx·|u − u to the right|² + Σ wy·|u − u below|².
 
     `values` is B×H×W×C and `weights` B×H×W×2. The system is tridiagonal in blocks of one row each,
-    so elimination down the rows solves it exactly, on any device, and autograd follows it back.
+    so block elimination (Thomas) solves it exactly, on any device, and autograd follows it back.
     """
     across, down = weights[:, :, :-1, 0], weights[:, :-1, :, 1]
     diagonal = 1 + functional.pad(across, (1, 0)) + functional.pad(across, (0, 1))
@@ -54,7 +54,7 @@ class _Solve(torch.autograd.Function):
 
 
 def kernel(values: Tensor, weights: Tensor) -> Tensor:
-    """As `twin`, which is also what the CPU runs. A GPU would idle through its rows, and iterates instead."""
+    """As `twin`, which is also what the CPU runs. A GPU uses conjugate gradients, which are parallel."""
     if not dispatch.cuda_kernels(values.device):
         return twin(values, weights)
     planes = weights.permute(0, 3, 1, 2).clone(memory_format=torch.contiguous_format)

@@ -21,10 +21,10 @@ def normalised(features: Tensor) -> Tensor:
 
 
 def coarse_grid(
-    inverse_depth: Tensor, scale: Tensor, intrinsics: Tensor, shift: int
+    inverse_depth: Tensor, scale: Tensor, intrinsics: Tensor, origin: int
 ) -> tuple[Tensor, Tensor]:
-    """The cells' scaled inverse depths, and the intrinsics of their grid, which starts at pixel `shift`."""
-    coarse = torch.cat([intrinsics[:, :2], intrinsics[:, 2:] - shift], 1) / CELL
+    """The cells' scaled inverse depths, and the intrinsics of their grid, which starts at pixel `origin`."""
+    coarse = torch.cat([intrinsics[:, :2], intrinsics[:, 2:] - origin], 1) / CELL
     return centres(inverse_depth) / scale[:, None, None], coarse
 
 
@@ -41,13 +41,13 @@ def in_metres(field: Tensor, scale: Tensor) -> Tensor:
 
 
 def with_cues(motion: Tensor, cues: Tensor, scale: Tensor) -> Tensor:
-    """The cue of depth is brought from 1/metres to the like of the flow's pixels."""
+    """The cue of depth is brought from 1/metres to the scale of the flow's pixels."""
     depth = (cues[..., 2:3] * (CELL * DEPTH_GAIN / scale[:, None, None, None])).clamp(-8, 8)
     return torch.cat([motion, cues[..., :2], depth, cues[..., 3:]], -1).clamp(-50, 50)
 
 
 def targets(seen: Tensor, motion: Tensor, revision: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
-    """With their confidence. The network picks its own revision or the patch's, finer but short."""
+    """With their confidence. The network mixes its own revision with the patch's finer, shorter step."""
     units = seen.new_ones(3)
     units[2].fill_(1 / DEPTH_GAIN)  # in place, as a copy would wait for the device
     chosen = torch.lerp(revision[..., :3], motion[..., 8:11] / CELL, revision[..., 3:].sigmoid())

@@ -87,19 +87,26 @@ class Raft3D(nn.Module):
                 motion = torch.cat([motion, cues], -1).clamp_(-50, 50)
             hidden = update(hidden, context, look_up(seen), motion, embedding)
 
-            code = update.read(update.ae, hidden)
+            rigidity = update.read(update.ae, hidden)
             if a.laplacian:
                 edges = 5 * functional.softplus(update.read(update.ae_wts, hidden))
                 with torch.autocast(device.type, enabled=False):
-                    embedding = code = smooth(code, edges)
+                    embedding = rigidity = smooth(rigidity, edges)
             revision, logits = update.read(update.delta, hidden), update.read(update.weight, hidden)
             if traits.patch_cues:
                 target, confidence = lite.targets(seen, motion, revision, logits)
             else:
                 target, confidence = seen + revision, logits.sigmoid()
-            code = traits.embedding_gain * code
+            rigidity = traits.embedding_gain * rigidity
             with torch.autocast(device.type, enabled=False):
                 field = solve(
-                    field, points, target, confidence, code, coarse, reach * a.radius, traits.exact_jacobian
+                    field,
+                    points,
+                    target,
+                    confidence,
+                    rigidity,
+                    coarse,
+                    reach * a.radius,
+                    traits.exact_jacobian,
                 )
-            yield Step(field, target, confidence, code, hidden.permute(0, 2, 3, 1))
+            yield Step(field, target, confidence, rigidity, hidden.permute(0, 2, 3, 1))

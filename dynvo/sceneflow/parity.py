@@ -1,6 +1,6 @@
 """How far each kernel is from its twin, on inputs that reach its edge cases.
 
-The twins run on the CPU, so that nothing about a GPU, such as TF32, is part of the yardstick.
+The twins run on the CPU, so that nothing about a GPU, such as TF32, is part of the reference.
 """
 
 from collections.abc import Callable, Iterator
@@ -71,12 +71,12 @@ def cases(height: int, width: int, radius: int, channels: tuple[int, ...]) -> It
     def joined(function: Callable[..., induced.Induced]) -> Callable[..., Tensor]:
         return lambda *inputs: torch.cat(function(*inputs), -1)
 
-    # Small turns and large, with quaternions of either sign.
-    turns = torch.cat([0.1 * normal(*grid, 3), 0.05 * normal(*grid, 2), 2 * uniform(*grid, 1) ** 2], -1)
-    turned = se3.exp(turns)
-    turned[..., 3:] *= normal(*grid, 1).sign()
+    # Small and large rotations, with quaternions of either sign.
+    twists = torch.cat([0.1 * normal(*grid, 3), 0.05 * normal(*grid, 2), 2 * uniform(*grid, 1) ** 2], -1)
+    motions = se3.exp(twists)
+    motions[..., 3:] *= normal(*grid, 1).sign()
     inverse_depth = (0.3 + 0.5 * uniform(*grid)) * normal(*grid).sign()
-    yield Case("induced", joined(induced.kernel), joined(induced.twin), (turned, inverse_depth, intrinsics))
+    yield Case("induced", joined(induced.kernel), joined(induced.twin), (motions, inverse_depth, intrinsics))
 
     pixels = 2, CELL * height, CELL * width
     greys = uniform(2, *pixels)

@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from dynvo.imaging.grid import CELL, CENTRE
 
-NEAREST = 1e-3
+MIN_DEPTH = 1e-3
 
 
 def pixel_grid(height: int, width: int, device: torch.device) -> Tensor:
@@ -23,7 +23,7 @@ def backproject(pixels: Tensor, depth: Tensor, intrinsics: Tensor) -> Tensor:
 
 def project(points: Tensor, intrinsics: Tensor) -> Tensor:
     """(x, y, 1/Z) of points."""
-    k, inverse_depth = intrinsics[:, None, None], points[..., 2:].clamp(min=NEAREST).reciprocal()
+    k, inverse_depth = intrinsics[:, None, None], points[..., 2:].clamp(min=MIN_DEPTH).reciprocal()
     return torch.cat([points[..., :2] * inverse_depth * k[..., :2] + k[..., 2:], inverse_depth], -1)
 
 

@@ -16,8 +16,8 @@ def _cross(a: Tensor, b: Tensor) -> Tensor:
 
 def _rotate(quaternion: Tensor, points: Tensor) -> Tensor:
     vector, scalar = quaternion[..., :3], quaternion[..., 3:]
-    turned = 2 * _cross(vector, points)
-    return points + scalar * turned + _cross(vector, turned)
+    crossed = 2 * _cross(vector, points)
+    return points + scalar * crossed + _cross(vector, crossed)
 
 
 def identity(*shape: int, device: torch.device | None = None) -> Tensor:
@@ -27,16 +27,16 @@ def identity(*shape: int, device: torch.device | None = None) -> Tensor:
 
 
 def exp(twist: Tensor) -> Tensor:
-    shift, turn = twist[..., :3], twist[..., 3:]
-    square = turn.square().sum(-1, keepdim=True)
+    linear, angular = twist[..., :3], twist[..., 3:]
+    square = angular.square().sum(-1, keepdim=True)
     small = square < _SERIES_BELOW[twist.dtype]
     angle = torch.where(small, 1, square).sqrt()  # the unused branch must stay finite for the gradient
     sine = torch.where(small, 1 / 2 - square * (1 / 48 - square / 3840), (angle / 2).sin() / angle)
     cosine = torch.where(small, 1 - square * (1 / 8 - square / 384), (angle / 2).cos())
     second = torch.where(small, 1 / 6 - square * (1 / 120 - square / 5040), (angle - angle.sin()) / angle**3)
-    once = _cross(turn, shift)
-    translation = shift + 2 * sine.square() * once + second * _cross(turn, once)
-    return torch.cat([translation, sine * turn, cosine], -1)
+    crossed = _cross(angular, linear)
+    translation = linear + 2 * sine.square() * crossed + second * _cross(angular, crossed)
+    return torch.cat([translation, sine * angular, cosine], -1)
 
 
 def log(pose: Tensor) -> Tensor:
@@ -47,10 +47,10 @@ def log(pose: Tensor) -> Tensor:
     small = square < _SERIES_BELOW[pose.dtype] / 16
     sine = torch.where(small, 1, square).sqrt()
     half = torch.atan2(sine, cosine)
-    turn = vector * torch.where(small, 2 + square * (1 / 3 + square * (3 / 20)), 2 * half / sine)
+    angular = vector * torch.where(small, 2 + square * (1 / 3 + square * (3 / 20)), 2 * half / sine)
     second = torch.where(small, 1 / 12 + square / 180, (1 - half * cosine / sine) / (2 * half).square())
-    once = _cross(turn, translation)
-    return torch.cat([translation - once / 2 + second * _cross(turn, once), turn], -1)
+    crossed = _cross(angular, translation)
+    return torch.cat([translation - crossed / 2 + second * _cross(angular, crossed), angular], -1)
 
 
 def act(pose: Tensor, points: Tensor) -> Tensor:

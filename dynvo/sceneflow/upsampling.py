@@ -1,4 +1,4 @@
-"""Convex upsampling: each pixel is a mix of the 3×3 cells round its own."""
+"""Convex upsampling: each pixel is a mix of the 3×3 cells around its own."""
 
 import numpy as np
 import torch
@@ -28,11 +28,14 @@ def sources_in_half(inverse_depth: np.ndarray) -> np.ndarray:
     (v0, v1), (u0, u1) = (
         (np.arange(n) // 2, np.minimum((np.arange(n) + 1) // 2, (n - 1) // 2)) for n in inverse_depth.shape
     )
-    sources, least = np.zeros(inverse_depth.shape, np.int32), np.full(inverse_depth.shape, np.inf, np.float32)
+    sources, nearest = (
+        np.zeros(inverse_depth.shape, np.int32),
+        np.full(inverse_depth.shape, np.inf, np.float32),
+    )
     for v, u in ((v0, u0), (v0, u1), (v1, u0), (v1, u1)):
         apart = np.abs(half.take(v, 0).take(u, 1) - inverse_depth)
-        np.copyto(sources, v[:, None] * half.shape[1] + u, where=apart < least)
-        np.minimum(least, apart, out=least)
+        np.copyto(sources, v[:, None] * half.shape[1] + u, where=apart < nearest)
+        np.minimum(nearest, apart, out=nearest)
     return sources
 
 

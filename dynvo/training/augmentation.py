@@ -13,10 +13,10 @@ from dynvo.training.settings import Augmentation
 def augment(pair: Pair, size: tuple[int, int], settings: Augmentation, rng: np.random.Generator) -> Pair:
     """`size` is the crop's height and width. Images that are smaller than it are enlarged to cover it."""
     shape = np.array(pair.true_depth.shape)
-    least = float((size / shape).max())
-    zoom = max(least, 1.0)
+    min_zoom = float((size / shape).max())
+    zoom = max(min_zoom, 1.0)
     if rng.random() < settings.zoomed:
-        zoom = float(np.exp(rng.uniform(np.log(least), np.log(max(least, settings.zoom)))))
+        zoom = float(np.exp(rng.uniform(np.log(min_zoom), np.log(max(min_zoom, settings.zoom)))))
     top, left = rng.integers(np.maximum((shape * zoom).astype(int) - size, 0) + 1).tolist()
 
     zoomed = pair.camera.scaled(zoom, zoom)
@@ -29,7 +29,7 @@ def augment(pair: Pair, size: tuple[int, int], settings: Augmentation, rng: np.r
 
 def _recoloured(image: np.ndarray, settings: Augmentation, rng: np.random.Generator) -> np.ndarray:
     """uint8 RGB, with its brightness, contrast, saturation and hue changed in a random order."""
-    rgb = np.broadcast_to(np.atleast_3d(image), (*image.shape[:2], 3)) / np.float32(255)
+    rgb = np.broadcast_to(np.atmin_zoom_3d(image), (*image.shape[:2], 3)) / np.float32(255)
     for change in rng.permutation(["brightness", "contrast", "saturation", "hue"]):
         if change == "hue":
             hsv = cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV)

@@ -21,7 +21,7 @@ from dynvo.training.trainer import Trainer, learning_rate
 from dynvo.yaml_files import read_yaml
 
 CHECKPOINT, WEIGHTS = "checkpoint.safetensors", "weights.safetensors"
-MOST_SKIPPED = 20  # steps in a row
+MAX_SKIPPED = 20  # steps in a row
 
 
 def _print(row: curves.Row) -> None:
@@ -48,8 +48,8 @@ def train(
         batches = Batches(settings, group.rank, group.size)
         step, trainer = _resume(out, settings, group)
         batches.settings = settings = trainer.settings
-        rows = curves.read_rows(out, step) if group.leads else []
-        if group.leads and step == settings.steps and rows:
+        rows = curves.read_rows(out, step) if group.is_leader else []
+        if group.is_leader and step == settings.steps and rows:
             on_save(rows[-1])
 
         totals, skipped = torch.zeros(()), 0
@@ -57,19 +57,21 @@ def train(
             figures = trainer.learn(batch, step)
             step += 1
             skipped = skipped + 1 if figures["skipped"] else 0
-            if skipped == MOST_SKIPPED:
+            if skipped == MAX_SKIPPED:
                 raise ConfigError(f"{config}: no finite gradient for {skipped} steps; try a lower rate")
             values = torch.stack(list(figures.values()))
             totals = totals + torch.stack([values.nan_to_num(0, 0, 0), values.isfinite()])
             late = minutes is not None and time.monotonic() - began > 60 * minutes
             # All must leave at the same step, whichever of them was told to.
-            ends = group.total(torch.tensor(int(late or bool(stop and stop.is_set())), device=group.device))
+            ends = group.all_reduce(
+                torch.tensor(int(late or bool(stop and stop.is_set())), device=group.device)
+            )
             if ends or step == settings.steps or step % settings.save_every == 0:
-                sums, counts = group.total(totals).tolist()
+                sums, counts = group.all_reduce(totals).tolist()
                 means = {name: round(s / n, 4) for name, s, n in zip(figures, sums, counts, strict=True) if n}
                 rows.append({"step": step, "rate": learning_rate(settings, step - 1)} | means)
                 totals = torch.zeros(())
-                if group.leads:
+                if group.is_leader:
                     _save(out, trainer, rows)
                     on_save(rows[-1] | {"seconds": round(time.monotonic() - began)})
             if ends:
@@ -79,7 +81,7 @@ def train(
 
 def _resume(out: Path, settings: Training, group: ProcessGroup) -> tuple[int, Trainer]:
     """The number of finished steps, and a trainer in the state after them."""
-    state = group.leaders(_leaders_state(out, settings) if group.leads else None)
+    state = group.broadcast(_leaders_state(out, settings) if group.is_leader else None)
     assert state is not None
     network = Raft3D(state.architecture)
     weights.require_fit(state.network, network.state_dict(), f"{out / CHECKPOINT}: cannot be resumed")

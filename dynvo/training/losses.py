@@ -40,7 +40,7 @@ class Truth:
 
 
 def matching_loss(first: Encoded, second: Encoded, truth: Truth) -> Tensor:
-    """Cross-entropy of each cell's correlations against the four cells round its true match."""
+    """Cross-entropy of each cell's correlations against the four cells around its true match."""
     height, width = truth.valid.shape[1:]
     cells = pixel_grid(height, width, truth.flow.device)
     at = cells + truth.flow / CELL
@@ -55,8 +55,8 @@ def embedding_loss(embedding: Tensor, truth: Truth) -> Tensor:
     """Cross-entropy of affinities against whether a neighbour's true motion also suits the cell."""
     total, shifts = embedding.new_zeros(()), ((0, 1), (1, 0), (3, -2), (2, 5))
     for shift in shifts:
-        miss = truth.error(truth.field.roll(shift, (1, 2))).nan_to_num()[..., :2].norm(dim=-1)
-        same = (-miss.square()).exp()
+        error_px = truth.error(truth.field.roll(shift, (1, 2))).nan_to_num()[..., :2].norm(dim=-1)
+        same = (-error_px.square()).exp()
         distance = (embedding - embedding.roll(shift, (1, 2))).square().sum(-1) + 1e-3
         log_same = functional.logsigmoid(-distance) + 0.6931
         total = total - (truth.weight * (same * log_same + 2 * (1 - same) * (-log_same.expm1()).log())).mean()
@@ -106,7 +106,7 @@ def sequence_loss(
         loss = loss + weights.matching * matching_loss(first, second, coarse)
 
     with torch.no_grad():
-        miss = coarse.error(steps[-1].field)[..., :2].norm(dim=-1).nan_to_num()
-        movers, miss = miss[coarse.weight > 1].mean(), miss[coarse.valid]
-        figures = {"error_px": miss.mean(), "median_px": miss.median(), "movers_px": movers}
-    return loss, {"loss": loss.detach()} | figures | {"under_1px": (miss < 1).float().mean()}
+        error_px = coarse.error(steps[-1].field)[..., :2].norm(dim=-1).nan_to_num()
+        movers, error_px = error_px[coarse.weight > 1].mean(), error_px[coarse.valid]
+        figures = {"error_px": error_px.mean(), "median_px": error_px.median(), "movers_px": movers}
+    return loss, {"loss": loss.detach()} | figures | {"under_1px": (error_px < 1).float().mean()}

@@ -22,23 +22,23 @@ class ProcessGroup:
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
         """Only the leader touches the run's folder, so the machines need share no disk."""
         return self.rank == 0
 
-    def leaders(self, value: Value) -> Value:
+    def broadcast(self, value: Value) -> Value:
         """The value that the leader gives."""
         values = [value]
         if self.size > 1:
             distributed.broadcast_object_list(values)
         return values[0]
 
-    def total(self, values: Tensor) -> Tensor:
+    def all_reduce(self, values: Tensor) -> Tensor:
         if self.size > 1:
             distributed.all_reduce(values)
         return values
 
-    def share(self, module: nn.Module) -> nn.Module:
+    def parallel(self, module: nn.Module) -> nn.Module:
         """Gives every process the leader's weights, and from then on the mean of all their gradients."""
         return DistributedDataParallel(module) if self.size > 1 else module
 

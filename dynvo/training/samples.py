@@ -46,7 +46,7 @@ def _guess(motions: np.ndarray, depth: float, rng: np.random.Generator) -> np.nd
 def _prepared(
     frames: list[tuple[np.ndarray, np.ndarray]], settings: Training, rng: np.random.Generator
 ) -> tuple[Prepared, Prepared]:
-    """From two images with their inverse depths. The first one's scale is drawn round the usual one."""
+    """From two images with their inverse depths. The first one's scale is drawn around the usual one."""
     first, second = (prepare(image, inverse_depth, settings.architecture) for image, inverse_depth in frames)
     scale = (settings.scene_scale or first.scale) * np.exp(rng.normal(0, settings.scale_spread))
     return first._replace(scale=np.array(scale, np.float32)), second

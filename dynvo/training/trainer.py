@@ -56,17 +56,17 @@ class Trainer:
     def __init__(self, network: Raft3D, settings: Training, group: ProcessGroup) -> None:
         self.network, self.settings, self.group = network, settings, group
         network.train().to(group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.objective = group.share(Objective(network, settings))
-        kind, memory = (
+        self.objective = group.parallel(Objective(network, settings))
+        kind, beta2 = (
             (torch.optim.AdamW, 0.99) if settings.optimiser == "adamw" else (torch.optim.Adam, 0.999)
         )
         self.optimiser = kind(
-            network.parameters(), betas=(0.9, memory), weight_decay=settings.weight_decay, fused=True
+            network.parameters(), betas=(0.9, beta2), weight_decay=settings.weight_decay, fused=True
         )
         # The official heads drop gradient entries over a fixed size, and a mean over fewer pixels has larger
         # ones. Sent back at the size that it has in the authors' batches, a small batch keeps its gradient.
         share = min(1, settings.batch * math.prod(settings.size) / AUTHORS_PIXELS) / group.size
-        self.shrink = share if network.architecture.traits.gradient_limit else 1
+        self.loss_scale = share if network.architecture.traits.gradient_limit else 1
 
     def restore(self, moments: dict[int, dict[str, Tensor]]) -> None:
         self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
@@ -80,10 +80,10 @@ class Trainer:
         torch.manual_seed(self.settings.seed + step)
         loss, figures = self.objective(batch)
         self.optimiser.zero_grad()
-        (loss * self.shrink).backward()
+        (loss * self.loss_scale).backward()
         for parameter in self.network.parameters():
-            if parameter.grad is not None and self.shrink != 1:
-                parameter.grad /= self.shrink
+            if parameter.grad is not None and self.loss_scale != 1:
+                parameter.grad /= self.loss_scale
         finite = nn.utils.clip_grad_norm_(self.network.parameters(), 1).isfinite()
         if finite:
             self.optimiser.param_groups[0]["lr"] = learning_rate(self.settings, step)

@@ -30,10 +30,10 @@ enum Status { kSuccess = 0, kInvalidValue = 1, kInvalidContext = 201, kNotFound 
 
 // ---- Threads ----
 
-constexpr int kMostThreads = 1024, kStack = 1 << 16;
+constexpr int kMaxThreads = 1024, kStack = 1 << 16;
 using Jump = void* [5];
 
-struct Fibre { Jump resume; bool finished; } fibres[kMostThreads];
+struct Fibre { Jump resume; bool finished; } fibres[kMaxThreads];
 Jump scheduler;
 std::function<void()> body;
 bool backwards;  // a kernel that lacks a barrier gives another result when its threads run in the other order
@@ -129,7 +129,7 @@ int cuLaunchKernel(Kernel* kernel, unsigned across, unsigned down, unsigned deep
                    unsigned shared, void* stream, void** arguments, void** extra) {
   if (in_context()) return in_context();
   if (!across || !down || !deep || down > 65535 || deep > 65535) return kInvalidValue;
-  if (!x || x > kMostThreads || y != 1 || z != 1 || shared || extra) return kInvalidValue;
+  if (!x || x > kMaxThreads || y != 1 || z != 1 || shared || extra) return kInvalidValue;
   gridDim = {across, down, deep}, blockDim = {x, y, z}, last_stream = stream;
   body = [=] { (*kernel)(arguments); };
   for (unsigned n = 0, count = across * down * deep; n < count; ++n) {

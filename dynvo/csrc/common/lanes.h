@@ -157,7 +157,7 @@ inline __attribute__((always_inline, flatten)) auto joined(Quad quad, int first 
   else return side_by_side(joined<kCount / 2>(quad, first), joined<kCount / 2>(quad, first + kCount / 2));
 }
 
-// By single loads: a CPU's own gather is no faster, and often slower.
+// from[index] in each lane, by single loads: a CPU's own gather is no faster, and often slower.
 template <class T> inline __attribute__((always_inline)) auto gather(const T* from, const Places& places) {
   return joined([&](int quad) {
     const uint32_t* at = places.at + 4 * quad;
@@ -201,7 +201,7 @@ inline Lanes sqrt(Lanes x) {
   return x;
 }
 
-// eˣ for |x| < 80, to float precision: 2ⁿ times a series in the remainder.
+// exp(x) for |x| < 80, to float precision: 2ⁿ times a series in the remainder.
 inline Lanes exponential(Lanes x) {
   const Indices n = truncate(x * 1.44269504f + 128.5f) - 128;
   const Lanes r = x - to_lanes(n) * 0.693147181f;
@@ -209,7 +209,7 @@ inline Lanes exponential(Lanes x) {
   return series * (Lanes)((n + 127) << 23);
 }
 
-// Of a positive x, to float precision: its exponent, and a series in what is left, which lies near 1.
+// log(x) of a positive x, to float precision: its exponent, and a series in what is left, which lies near 1.
 inline Lanes natural_log(Lanes x) {
   const Indices n = ((Indices)x - 0x3f3504f3) >> 23;
   const Lanes left = (Lanes)((Indices)x - (n << 23)), s = (left - 1) / (left + 1), q = s * s;

@@ -1,6 +1,6 @@
 // The per-pixel maths, for the CPU and for CUDA.
 // F is float, or a SIMD vector with one pixel in each lane; `c ? a : b` selects by lane.
-#pragma once
+#pragma crossed
 
 #ifndef __CUDACC_RTC__  // NVRTC has no system headers, and knows these functions without them
 #include <math.h>
@@ -73,10 +73,10 @@ template <class F> struct Projection {
   // The official checkpoints were trained with an inexact third row.
   DYNVO_INLINE Projection(const Point<F>& p, const Intrinsics& k, float nearest, bool exact = true) {
     const F d = 1 / max(p.z, splat<F>(nearest)), x = p.x * d, y = p.y * d;
-    const F turn = exact ? -d : splat<F>(1), zero{};
+    const F gain = exact ? -d : splat<F>(1), zero{};
     const F rows[3][6] = {{d, zero, -x * d, -x * y, 1 + x * x, -y},
                           {zero, d, -y * d, -1 - y * y, x * y, x},
-                          {zero, zero, -d * d, turn * y, -turn * x, zero}};
+                          {zero, zero, -d * d, gain * y, -gain * x, zero}};
     at[0] = k.fx * x + k.cx, at[1] = k.fy * y + k.cy, at[2] = d;
     DYNVO_UNROLL
     for (int c = 0; c < 6; ++c)
@@ -106,7 +106,7 @@ template <class F> struct Normal {
     }
   }
 
-  // LDLᵀ; H must be positive definite.
+  // By Cholesky's LDLᵀ; H must be positive definite.
   DYNVO_INLINE void solve(F* x) const {
     F l[21], reciprocal[6];
     DYNVO_UNROLL
@@ -146,17 +146,18 @@ constexpr float kSeriesBelow = 0.1f;  // a squared angle
 
 // moved = exp(twist) · pose.
 DYNVO_INLINE void apply_twist(const float* twist, const float* pose, float* moved) {
-  const Vector shift = Vector::read(twist), turn = Vector::read(twist + 3), once = turn.cross(shift);
-  const float square = turn.dot(turn);
+  const Vector linear = Vector::read(twist), angular = Vector::read(twist + 3), crossed = angular.cross(linear);
+  const float square = angular.dot(angular);
   float sine = 1.f / 2 - square * (1.f / 48 - square / 3840), cosine = 1 - square * (1.f / 8 - square / 384);
   float second = 1.f / 6 - square * (1.f / 120 - square / 5040);
   if (square >= kSeriesBelow) {
     const float angle = sqrtf(square);
     sine = sinf(angle / 2) / angle, cosine = cosf(angle / 2), second = (angle - sinf(angle)) / (square * angle);
   }
-  const Vector translation = shift + once * (2 * sine * sine) + turn.cross(once) * second, axis = turn * sine;
-  const Vector position = Vector::read(pose), vector = Vector::read(pose + 3), turned = axis.cross(position) * 2;
-  (position + turned * cosine + axis.cross(turned) + translation).write(moved);
+  const Vector translation = linear + crossed * (2 * sine * sine) + angular.cross(crossed) * second,
+               axis = angular * sine;
+  const Vector position = Vector::read(pose), vector = Vector::read(pose + 3), doubled = axis.cross(position) * 2;
+  (position + doubled * cosine + axis.cross(doubled) + translation).write(moved);
   (vector * cosine + axis * pose[6] + axis.cross(vector)).write(moved + 3);
   moved[6] = cosine * pose[6] - axis.dot(vector);
 }
@@ -170,9 +171,9 @@ DYNVO_INLINE void logarithm(const float* pose, float* twist) {
     const float sine = sqrtf(square), half = atan2f(sine, cosine);
     first = 2 * half / sine, second = (1 - half * cosine / sine) / (4 * half * half);
   }
-  const Vector turn = vector * first, once = turn.cross(translation);
-  (translation + once * -0.5f + turn.cross(once) * second).write(twist);
-  turn.write(twist + 3);
+  const Vector angular = vector * first, crossed = angular.cross(translation);
+  (translation + crossed * -0.5f + angular.cross(crossed) * second).write(twist);
+  angular.write(twist + 3);
 }
 
 // What the field does to cell i of a grid: see sceneflow/induced.py.
@@ -193,7 +194,7 @@ DYNVO_INLINE void induce_cell(const float* field, const float* inverse_depth, co
 
 // ---- Dense-SE3: cell i's motion is fitted to its neighbours j ----
 
-constexpr float kNearest = 0.1f, kLargestError = 128, kRelativeDamping = 1e-4f, kDamping = 10;
+constexpr float kNearest = 0.1f, kMaxError = 128, kRelativeDamping = 1e-4f, kDamping = 10;
 
 template <class F> struct Neighbour {
   Point<F> point;
@@ -214,7 +215,7 @@ template <class F> struct Pair {
       : seen(moved, k, kNearest, exact) {
     DYNVO_UNROLL
     for (int r = 0; r < 3; ++r) error[r] = target[r] - seen.at[r];
-    weight = max(magnitude(error[0]), magnitude(error[1])) <= kLargestError ? a : F{};
+    weight = max(magnitude(error[0]), magnitude(error[1])) <= kMaxError ? a : F{};
     weight = moved.z >= kNearest ? weight : F{};
   }
 

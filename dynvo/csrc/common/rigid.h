@@ -40,10 +40,11 @@ template <class T> void write_pose(const double* matrix, T* pose) {
   for (int c = 0; c < 7; ++c) pose[c] = c < 3 ? m(c, 3) : q[c - 3] / length;
 }
 
-inline void write_from_vector(const double* shift, const double* turn, double* matrix) {
-  const double angle = std::hypot(turn[0], turn[1], turn[2]), sine = angle > 0 ? std::sin(angle / 2) / angle : 0;
-  const double pose[7] = {shift[0],       shift[1],       shift[2],           sine * turn[0],
-                          sine * turn[1], sine * turn[2], std::cos(angle / 2)};
+inline void write_from_vector(const double* translation, const double* rotation, double* matrix) {
+  const double angle = std::hypot(rotation[0], rotation[1], rotation[2]),
+               sine = angle > 0 ? std::sin(angle / 2) / angle : 0;
+  const double pose[7] = {translation[0],     translation[1],     translation[2],     sine * rotation[0],
+                          sine * rotation[1], sine * rotation[2], std::cos(angle / 2)};
   write_matrix(pose, matrix);
 }
 
@@ -91,13 +92,13 @@ inline void inverse(GivenMatrices motions, Matrices inverses) {
   }
 }
 
-// Each turns by its rotation vector, and shifts a point to its pivot.
-inline void about_pivots(GivenRows<3> pivots, GivenRows<3> shifts, GivenRows<3> turns, Matrices motions) {
-  require_alike(1, motions, pivots, shifts, turns);
+// Each rotates by its rotation vector, and moves a point onto its pivot.
+inline void about_pivots(GivenRows<3> pivots, GivenRows<3> translations, GivenRows<3> rotations, Matrices motions) {
+  require_alike(1, motions, pivots, translations, rotations);
   for (size_t n = 0; n < pivots.shape(0); ++n) {
-    write_from_vector(&pivots(n, 0), &turns(n, 0), &motions(n, 0, 0));
+    write_from_vector(&pivots(n, 0), &rotations(n, 0), &motions(n, 0, 0));
     for (int r = 0; r < 3; ++r)
-      for (int c = 0; c < 3; ++c) motions(n, r, 3) -= motions(n, r, c) * (pivots(n, c) - shifts(n, c));
+      for (int c = 0; c < 3; ++c) motions(n, r, 3) -= motions(n, r, c) * (pivots(n, c) - translations(n, c));
   }
 }
 

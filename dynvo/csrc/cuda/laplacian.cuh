@@ -7,14 +7,14 @@
 
 namespace dynvo::laplacian {
 
-constexpr int kMostThreads = 1024, kMostSteps = 5000;
+constexpr int kMaxThreads = 1024, kMaxSteps = 5000;
 // On the squared residual: relative to the values, and a floor above the denormals.
 // The matrix is at least I, so the error is no larger than the residual.
 constexpr float kTolerance = 1e-13f, kNegligible = 1e-35f;
 
 // Gives every thread the block's total. The block is whole warps.
 DYNVO_DEVICE float sum_block(float value) {
-  __shared__ float parts[kMostThreads], columns[kWarp];
+  __shared__ float parts[kMaxThreads], columns[kWarp];
   parts[threadIdx.x] = value;
   __syncthreads();
   if (threadIdx.x < kWarp) {
@@ -50,7 +50,7 @@ struct Edges {
 
 // values, smooth: batch × channels × cells; scratch: four times that.
 // weights: batch × (across, down) × cells, where `across` is zero in the last column.
-DYNVO_KERNEL(kMostThreads)
+DYNVO_KERNEL(kMaxThreads)
 laplacian_solve(const float* values, const float* weights, int cells, int width, float* scratch, float* smooth) {
   const size_t plane = (size_t(blockIdx.y) * gridDim.x + blockIdx.x) * cells;
   const float *given = values + plane, *across = weights + size_t(blockIdx.y) * 2 * cells;
@@ -69,7 +69,7 @@ laplacian_solve(const float* values, const float* weights, int cells, int width,
   const float enough = kTolerance * sum_block(size) + kNegligible;
   left = sum_block(left);
 
-  for (int step = 0; step < kMostSteps && left > enough; ++step) {
+  for (int step = 0; step < kMaxSteps && left > enough; ++step) {
     float curvature = 0, next = 0;
     for (int i = threadIdx.x; i < cells; i += blockDim.x) {
       const float p = direction[i], q = p + edges.pull(direction, i);

@@ -5,7 +5,7 @@
 
 namespace dynvo::dense_se3 {
 
-constexpr int kTileWidth = 4, kTileHeight = kLanes / kTileWidth, kMostChannels = 64;
+constexpr int kTileWidth = 4, kTileHeight = kLanes / kTileWidth, kMaxChannels = 64;
 constexpr int kRun = 20;  // neighbours go through each stage together, since one alone is a long chain of steps
 
 struct Inputs {
@@ -63,7 +63,7 @@ template <class Read> DYNVO_INLINE Motion<Lanes> read_motion(const Read& read, c
 template <class Work> void for_each_tile(const Inputs& in, int threads, Work work) {
   require_alike(3, in.field, in.points, in.target, in.confidence, in.embedding);
   require_alike(1, in.field, in.intrinsics);
-  require(in.embedding.shape(3) <= kMostChannels, "the embedding has too many channels");
+  require(in.embedding.shape(3) <= kMaxChannels, "the embedding has too many channels");
   const int batches = in.field.shape(0), height = in.field.shape(1), width = in.field.shape(2);
 #pragma omp parallel for collapse(3) schedule(dynamic, 4) num_threads(threads)
   for (int batch = 0; batch < batches; ++batch)
@@ -104,7 +104,7 @@ inline void forward(const Inputs& in, Out<-1, -1, -1, 6> step, Out<-1, -1, -1, 2
                     int threads) {
   require_alike(3, in.field, step, hessian, moved);
   for_each_tile(in, threads, [&](const Tile& tile, const Intrinsics& k) {
-    Lanes embedding[kMostChannels], x[6];
+    Lanes embedding[kMaxChannels], x[6];
     read_all(tile, in.embedding.data(), in.embedding.shape(3), embedding);
     const Motion<Lanes> motion = read_motion(tile, in);
     Normal<Lanes> normal;
@@ -150,7 +150,7 @@ inline void backward(const Inputs& in, In<-1, -1, -1, 6> step, In<-1, -1, -1, 21
     return solved;
   };
   for_each_tile(in, threads, [&](const Tile& tile, const Intrinsics& k) {
-    Lanes embedding[kMostChannels], target[3] = {}, confidence[3] = {}, pull[kMostChannels] = {};
+    Lanes embedding[kMaxChannels], target[3] = {}, confidence[3] = {}, pull[kMaxChannels] = {};
     read_all(tile, in.embedding.data(), channels, embedding);
     const Neighbour<Lanes> me = read_neighbour(tile, in);
     const Solved<Lanes> my = read_solved(tile);

@@ -36,19 +36,19 @@ inline void normalised(In<1, -1, -1, -1> features, Out<1, -1, -1, -1> out, int t
   }
 }
 
-inline void coarse_grid(In<1, -1, -1> inverse_depth, In<1> scale, In<1, 4> intrinsics, int shift,
-                        Out<1, -1, -1> nearness, Out<1, 4> coarse, int) {
-  const size_t rows = nearness.shape(1), columns = nearness.shape(2);
+inline void coarse_grid(In<1, -1, -1> inverse_depth, In<1> scale, In<1, 4> intrinsics, int origin, Out<1, -1, -1> cells,
+                        Out<1, 4> coarse, int) {
+  const size_t rows = cells.shape(1), columns = cells.shape(2);
   require(inverse_depth.shape(1) == rows * kCell && inverse_depth.shape(2) == columns * kCell,
           "the grid does not fit the image");
   for (size_t y = 0; y < rows; ++y)
     for (size_t x = 0; x < columns; ++x)
-      nearness(0, y, x) = inverse_depth(0, y * kCell + kCentre, x * kCell + kCentre) / scale(0);
-  for (int n = 0; n < 4; ++n) coarse(0, n) = (intrinsics(0, n) - (n < 2 ? 0 : shift)) / kCell;
+      cells(0, y, x) = inverse_depth(0, y * kCell + kCentre, x * kCell + kCentre) / scale(0);
+  for (int n = 0; n < 4; ++n) coarse(0, n) = (intrinsics(0, n) - (n < 2 ? 0 : origin)) / kCell;
 }
 
-inline void with_depth(In<1, -1, -1, -1> trunk, In<1, -1, -1> nearness, Out<1, -1, -1, -1> out, int threads) {
-  require_alike(3, trunk, nearness, out);
+inline void with_depth(In<1, -1, -1, -1> trunk, In<1, -1, -1> cells, Out<1, -1, -1, -1> out, int threads) {
+  require_alike(3, trunk, cells, out);
   const int rows = out.shape(1), columns = out.shape(2), channels = trunk.shape(3);
   require(out.shape(3) == size_t(channels + 4), "depth takes four channels");
 #pragma omp parallel for num_threads(threads)
@@ -56,13 +56,13 @@ inline void with_depth(In<1, -1, -1, -1> trunk, In<1, -1, -1> nearness, Out<1, -
     for_each_span(columns, [&](auto span) {
       const Indices x = min(span.first + lane_numbers(), Indices{} + (columns - 1));
       const auto level = [&](int row, Indices at) {
-        return clamp(natural_log(magnitude(gather(&nearness(0, row, 0), at))), -5, 2) + 1;
+        return clamp(natural_log(magnitude(gather(&cells(0, row, 0), at))), -5, 2) + 1;
       };
       const Lanes own = level(y, x), down = hyperbolic_tangent(5 * (level(std::min(y + 1, rows - 1), x) - own));
       const Lanes across = hyperbolic_tangent(5 * (level(y, min(x + 1, Indices{} + (columns - 1))) - own));
       for (int l = 0; l < span.count; ++l) {
         float* to = std::copy_n(&trunk(0, y, x[l], 0), channels, &out(0, y, x[l], 0));
-        to[0] = own[l], to[1] = down[l], to[2] = across[l], to[3] = nearness(0, y, x[l]) < 0;
+        to[0] = own[l], to[1] = down[l], to[2] = across[l], to[3] = cells(0, y, x[l]) < 0;
       }
     });
 }

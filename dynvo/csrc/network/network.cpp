@@ -77,7 +77,7 @@ void bind_network(nanobind::module_& m) {
              Optional{"plus"}, "activation", "activated", Optional{"gate"}, Optional{"kept"}, "output", "threads");
   replayable(m, "blocks", lite::blocks, "image", "side", "out", "threads");
   replayable(m, "normalised", lite::normalised, "features", "out", "threads");
-  replayable(m, "coarse_grid", lite::coarse_grid, "inverse_depth", "scale", "intrinsics", "shift",
+  replayable(m, "coarse_grid", lite::coarse_grid, "inverse_depth", "scale", "intrinsics", "origin",
              "coarse_inverse_depth", "coarse_intrinsics", "threads");
   replayable(m, "with_depth", lite::with_depth, "trunk", "inverse_depth", "out", "threads");
   replayable(m, "in_metres", lite::in_metres, "field", "scale", "out", "threads");

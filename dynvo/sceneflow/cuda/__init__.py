@@ -1,1 +1,1 @@
-"""The CUDA kernels' way to the GPU: compiled by NVRTC, loaded and launched through the driver."""
+"""Compiles the CUDA kernels with NVRTC, and loads and launches them through the driver."""

@@ -16,7 +16,7 @@ PROGRAM = SOURCES / "cuda" / "kernels.cu"
 
 
 class CudaError(ConfigError):
-    """The GPU cannot be used. There is no quiet way round it, so the message names the loud one."""
+    """The GPU cannot be used. The message says how to run without it."""
 
     def __init__(self, cause: str, remedy: str = "--device cpu runs without the GPU") -> None:
         self.cause = " ".join(cause.split())

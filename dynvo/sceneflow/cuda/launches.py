@@ -8,7 +8,7 @@ from torch import Tensor
 from dynvo.sceneflow.cuda.driver import Module
 
 # As in csrc/cuda.
-WARP, THREADS, MOST_THREADS = 32, 256, 1024
+WARP, THREADS, MAX_THREADS = 32, 256, 1024
 TILE_WIDTH, TILE_HEIGHT = 8, 4
 EMBEDDING_WIDTHS = 8, 16, 32, 64
 WINDOWS = 4  # in a block of the lookup
@@ -97,7 +97,7 @@ class Launches:
         batch, channels, height, width = values.shape
         _require((weights, (batch, 2, height, width)))
         cells, scratch = height * width, values.new_empty(4 * values.numel())
-        threads = min(MOST_THREADS, WARP * _blocks(cells, WARP))
+        threads = min(MAX_THREADS, WARP * _blocks(cells, WARP))
         self.launch(
             "laplacian_solve", (channels, batch), threads, values, weights, cells, width, scratch, smooth
         )
