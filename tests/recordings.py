@@ -1,5 +1,9 @@
 """Small recordings and results with known contents, for the tests of everything around the estimator."""
 
+import os
+import signal
+from dataclasses import replace
+from functools import cache
 from types import SimpleNamespace
 
 import cv2
@@ -9,7 +13,9 @@ from scipy.spatial.transform import Rotation
 from dynvo.camera import Camera
 from dynvo.config import Config
 from dynvo.datasets import Frame, Sequence
-from dynvo.result import UNKNOWN, Mask, MovingObject, Result
+from dynvo.imaging.lens import Lens
+from dynvo.pipeline.job import Job
+from dynvo.result import UNKNOWN, Internals, Mask, MovingObject, Result
 
 CAMERA = Camera(60, 60, 31.5, 23.5)
 SHAPE = (48, 64)
@@ -69,6 +75,11 @@ def drift(k):
     return pose((0.01 * k, -0.02 * k, 0), (0, 0.02 * k, 0.01 * k))
 
 
+@cache
+def working_shape(shape):
+    return Lens(CAMERA, shape, Config().working_pixels).size[::-1]
+
+
 def live_result(k, time=None, shape=SHAPE, error=drift):
     """What a tracker reports whose world is off by `error`, and which is otherwise perfect."""
     now, before = error(k) @ true_mover(k), error(k) @ true_mover(k - 1)
@@ -79,7 +90,7 @@ def live_result(k, time=None, shape=SHAPE, error=drift):
     labels = np.zeros(shape, np.uint16)
     labels[2:46, 10:30], labels[:, -2:] = 7 * bool(k), UNKNOWN
     time = k * STEP if time is None else time
-    metres = np.full(shape, 4, np.float32)
+    metres = np.full(working_shape(shape), 4, np.float32)
     return Result(
         k, time, error(k) @ true_camera(k), np.eye(6) * 1e-6, "ok", movers, metres, Mask.encode(labels)
     )
@@ -91,21 +102,56 @@ class ScriptedOdometry:
     def __init__(self, fail_at=None, failure=None, config=None):
         self.config = config or Config()
         self.count, self.fail_at, self.failure = 0, fail_at, failure
+        self.movers, self.known = {}, []
 
-    def track(self, image, depth=None, right=None, time=None):
+    def track(self, image, depth=None, right=None, time=None, **known):
         if self.count == self.fail_at:
             raise self.failure
-        self.count += 1
-        return live_result(self.count - 1, time)
+        result = self.result(self.count, time, image.shape[:2])
+        self.count, self.movers[time] = self.count + 1, result.objects
+        self.known.append(known)
+        return result
+
+    def result(self, k, time, shape):
+        return live_result(k, time, shape)
 
     def poses(self):
         return np.array([true_camera(k) for k in range(self.count)])
 
-    def backdated(self):
-        return {}
+    def submaps(self):
+        return np.zeros(self.count, int)
+
+    def hindsight(self):
+        return ScriptedHindsight(self.movers)
+
+    def internals(self):
+        return still_internals(self.count)
 
     def describe(self):
-        return {"weights": "scripted"}
+        return {"weights": "scripted", "threads": 1}
+
+
+class ScriptedHindsight:
+    """Gives these movers by time, and changes labels as `renumbered` says."""
+
+    def __init__(self, objects, renumbered=()):
+        self.objects, self.table = objects, np.arange(UNKNOWN + 1, dtype=np.uint16)
+        for old, new in dict(renumbered).items():
+            self.table[old] = new
+
+    def mask(self, time, mask):
+        return replace(mask, labels=self.table[mask.labels])
+
+    def labels(self, time, mask):
+        return self.mask(time, mask).draw()
+
+
+def still_internals(count, grid=(6, 8)):
+    """After this many frames, of which every other is a keyframe."""
+    keyframes = np.array([true_camera(k) for k in range(0, count, 2)])
+    if count == 1:
+        return Internals(None, None, keyframes)
+    return Internals(np.tile(np.float32([0.1, 0, 0, 0, 0, 0, 1]), (*grid, 1)), np.ones(grid, int), keyframes)
 
 
 def approaching(image1, image2, depth1, depth2, camera):
@@ -129,3 +175,10 @@ def noisy_sequence(count):
     for frame in sequence.entries:
         frame.image[:] = random.integers(0, 256, frame.image.shape)
     return sequence
+
+
+class FatalJob(Job):
+    """Its process is killed, as by a lack of memory. It lies here so that other processes can import it."""
+
+    def run(self, *_):
+        os.kill(os.getpid(), signal.SIGKILL)

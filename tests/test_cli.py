@@ -1,18 +1,22 @@
 """The commands, as a user types them."""
 
+import re
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
-from types import SimpleNamespace
 
+import cv2
 import numpy as np
+import pandas as pd
 import pytest
-from recordings import ScriptedOdometry, blank_sequence, grey, save, true_camera, tum_folder
+from markdown_it import MarkdownIt
+from recordings import SHAPE, ScriptedOdometry, blank_sequence, grey, save, true_camera, tum_folder
 
-from dynvo import open_sequence
+from dynvo import Imu, open_sequence
 from dynvo.cli import main
-from dynvo.pipeline import track_sequence
+from dynvo.pipeline import source, track_sequence
 from dynvo.pipeline.console import show_summary
 from dynvo.results import load_results
 from dynvo.scenes import demo_scene
@@ -37,7 +41,7 @@ def test_help_loads_nothing_heavy():
     done = subprocess.run(
         [sys.executable, "-X", "importtime", "-m", "dynvo", "--help"], capture_output=True, text=True
     )
-    assert all(command in done.stdout for command in ("demo", "run", "eval", "flow", "train"))
+    assert all(command in done.stdout for command in ("demo", "run", "eval", "export", "flow", "train"))
     loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "typer" in loaded and not loaded & {"numpy", "torch", "rerun", "pydantic"}
 
@@ -82,11 +86,11 @@ def scripted(monkeypatch):
     """Commands track with a script, and keep the settings that they would have passed on."""
     options = {}
 
-    def odometry(camera, config):
+    def odometry(camera, config, imu=None):
         options.update(config.model_dump())
         return ScriptedOdometry(config=config)
 
-    monkeypatch.setitem(sys.modules, "dynvo.odometry", SimpleNamespace(Odometry=odometry))
+    monkeypatch.setattr("dynvo.odometry.Odometry", odometry)
     return options
 
 
@@ -116,7 +120,7 @@ def test_several_inputs_end_with_one_table_even_if_one_fails(dynvo, scripted, tm
     assert "1.png: 8 bits cannot hold depth" in message
     assert len(np.loadtxt("out/yard/body.tum")) == 5
     assert dynvo("run yard yard --out twice --intrinsics 60,60,32,24")[0] == 0
-    assert sorted(path.name for path in (tmp_path / "twice").iterdir()) == ["1_yard", "2_yard"]
+    assert sorted(path.name for path in (tmp_path / "twice").glob("*/")) == ["1_yard", "2_yard"]
 
 
 def test_the_demo_keeps_its_truth_and_replaces_only_itself(dynvo, scripted, tmp_path):
@@ -169,7 +173,10 @@ def test_run_end_to_end(dynvo, tmp_path):
     truth = np.linalg.inv(views[0].pose) @ np.array([view.pose for view in views])
     assert load_results("out").poses == pytest.approx(truth, abs=0.01)
     heading, body = Path("out/map.ply").read_bytes().split(b"end_header\n", 1)
-    points = np.frombuffer(body, "3<f4,3u1")["f0"]
+    points = (
+        np.frombuffer(body, "3<f4,3u1,3<f4")["f0"]
+        @ np.array(load_results("out").summary["map"]["T_map_world"])[:3, :3]
+    )
     assert f"element vertex {len(points)}\n".encode() in heading
     assert (
         np.mean(np.abs(points @ views[0].pose[2, :3] + views[0].pose[2, 3] - 5.9) < 0.03) > 0.3
@@ -180,3 +187,83 @@ def test_the_table_shows_names_as_they_are(capsys):
     show_summary({"sequence": "[red]a[/b] :smile:", "absent_files": 6, "unreadable": list("vwxyz")})
     output = capsys.readouterr().out
     assert all(text in output for text in ("[red]a[/b] :smile:", "6, skipped", "2 more unreadable"))
+
+
+def test_a_second_command_skips_what_is_done_with_the_same_settings(dynvo, scripted, tmp_path):
+    for name in ("a", "b", "c"):
+        tum_folder(tmp_path / name)
+    line = "run a b c --out out --intrinsics 60,60,32,24"
+    assert dynvo(line)[0] == 0
+    (tmp_path / "out/b/camera.tum").unlink()
+    status, output = dynvo(f"{line} --threads 1")
+    assert status == 0 and re.findall(r"(\w): was complete already", output) == ["a", "c"]
+    assert len(load_results("out/b").poses) == 4
+    assert "--overwrite" in dynvo(f"{line} --stride 2")[0]
+    assert "complete already" not in dynvo(f"{line} --overwrite")[1]
+    assert dynvo("run b --jobs 1 --out out --intrinsics 60,60,32,24")[0] == 0
+    assert pd.read_csv("out/scores.csv").sequence.tolist() == ["b", "a", "c"]
+
+
+def test_the_users_masks_and_the_imu_reach_the_tracker(dynvo, monkeypatch, tmp_path):
+    tum_folder(tmp_path / "in", count=2)
+    save(tmp_path / "bonnet.png", np.uint8(255) * (np.indices(SHAPE)[0] >= 40))
+    save(tmp_path / "out/masks/1.png", grey(3))
+    given, odometry, opened = [], ScriptedOdometry(), source.open_sequence
+    monkeypatch.setattr("dynvo.odometry.Odometry", lambda *_, imu: given.append(imu) or odometry)
+    monkeypatch.setattr(source, "open_sequence", lambda *a, **k: replace(opened(*a, **k), imu=Imu(np.eye(4))))
+    line = "run in --intrinsics 60,60,32,24 --ignore-mask bonnet.png --instances out/masks"
+    assert "is an input" in dynvo(f"{line} --out out")[0]
+    assert dynvo(f"{line} --out a")[0] == 0
+    assert (odometry.known[1]["ignore"].sum(), odometry.known[1]["instances"].max()) == (8 * 64, 3)
+    odometry = ScriptedOdometry()
+    assert dynvo(f"{line} --out b --no-imu")[0] == 0
+    assert [imu is None for imu in given] == [False, True]
+
+
+def test_the_table_says_what_the_user_should_know(dynvo, scripted, monkeypatch, tmp_path):
+    (tum_folder(tmp_path / "in") / "groundtruth.txt").write_text("no poses")
+    monkeypatch.setattr(ScriptedOdometry, "submaps", lambda self: [0, 0, 1, 2])
+    monkeypatch.setattr(ScriptedOdometry, "describe", lambda self: {"threads": 1, "notes": ["IMU set aside"]})
+    status, output = dynvo("run in --out out --intrinsics 60,60,32,24")
+    expected = "--intrinsics", "in 3 pieces", "IMU set aside", "the ground truth was not used"
+    assert status == 0 and [text for text in expected if text not in output] == []
+
+
+@pytest.mark.slow
+def test_eval_tabulates_a_folder_of_runs_beside_another_method(dynvo, scripted, tmp_path):
+    names = ["=a_1", "b|$50%"]
+    for name in names:
+        tum_folder(tmp_path / name)
+    assert dynvo(f"run {' '.join(names)} --out out --intrinsics 60,60,32,24")[0] == 0
+    (tmp_path / "rival").mkdir()
+    rows = [f"{100 + k / 10} 5 {k + (k == 3)} 0 0 0 0 1\n" for k in range(4)]  # its last step is 1 m too long
+    (tmp_path / "rival/=a_1.txt").write_text("".join(rows))
+    assert dynvo("eval out --compare _R&$D$=rival")[0] == 0
+    table = pd.read_csv("out/scores.csv")
+    assert table[["sequence", "method"]].values.tolist() == [
+        ["'=a_1", "dynvo"],
+        ["'=a_1", "_R&$D$"],
+        ["b|$50%", "dynvo"],
+    ]
+    assert table.ate_m.tolist()[:2] == pytest.approx(
+        [load_results("out/=a_1").summary["scores"]["ate_m"], 3**0.5 / 4]
+    )
+    assert r"=a\_1 & \_R\&\$D\$ & 4 & 0.4330 &" in Path("out/scores.tex").read_text()
+    page = MarkdownIt().enable("table").render(Path("out/scores.md").read_text())
+    assert re.findall("<td>(.*)</td>", page) == ["=a_1", "dynvo", "=a_1", "_R&amp;$D$", "b|$50%", "dynvo"]
+    assert "NAME=PATH" in dynvo("eval out --compare rival")[0]
+    assert "a trajectory for each run" in dynvo("eval out --compare r=rival/=a_1.txt")[0]
+
+
+@pytest.mark.slow
+def test_export_finds_the_recording_or_is_told_where_it_went(dynvo, scripted, tmp_path, monkeypatch):
+    tum_folder(tmp_path / "in", count=6)
+    assert dynvo("run in --out out --intrinsics 60,60,32,24 --start 2")[0] == 0
+    monkeypatch.chdir("out")
+    assert dynvo("export . --to nerfstudio --out ../nerf")[0] == 0
+    assert cv2.imread("../nerf/images/frame_000001.jpg").max() == 3
+    (tmp_path / "in").rename("../moved")
+    assert "give --input" in dynvo("export . --to video --out a.gif")[0]
+    assert dynvo("export . --to video --out a.gif --input ../moved")[0] == 0
+    status, output = dynvo("export . --to mcap --out bag")
+    assert status == 0 and "no /static_map" in output

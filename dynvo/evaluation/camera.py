@@ -20,6 +20,7 @@ class Comparison:
     times: np.ndarray
     estimate: np.ndarray
     truth: np.ndarray
+    given: np.ndarray  # the truth in its own world
     distances: np.ndarray  # metres, a pose
     scores: dict[str, float]
 
@@ -35,20 +36,21 @@ def compare_paths(times: np.ndarray, poses: np.ndarray, truth: Truth) -> Compari
     ours, theirs = sync.matching_time_indices(times, truth.times, LONGEST_GAP)
     if len(ours) < 2:
         return None
-    times, poses, true = times[ours], poses[ours], truth.poses[theirs]
-    true = alignment(true, poses) @ true
+    times, poses, given = times[ours], poses[ours], truth.poses[theirs]
+    true = alignment(given, poses) @ given
     pair = trajectory(times, true), trajectory(times, poses)
 
     ate = metrics.APE(metrics.PoseRelation.translation_part)
     ate.process_data(pair)
     scores = {"matched": len(times), "ate_m": rms(ate.error), "ate_max_m": float(ate.error.max())}
     frames = int(np.clip(round(RPE_SECONDS / np.median(np.diff(times))), 1, len(times) - 1))
+    scores["rpe_over_frames"] = frames
     scores["rpe_over_s"] = float(np.median(times[frames:] - times[:-frames]))
     for key, relation in (("rpe_m", "translation_part"), ("rpe_deg", "rotation_angle_deg")):
         rpe = metrics.RPE(metrics.PoseRelation[relation], frames, metrics.Unit.frames, all_pairs=True)
         rpe.process_data(pair)
         scores[key] = rms(rpe.error)
-    return Comparison(times, poses, true, ate.error, scores | segment_errors(poses, true))
+    return Comparison(times, poses, true, given, ate.error, scores | segment_errors(poses, true))
 
 
 def alignment(source: np.ndarray, target: np.ndarray) -> np.ndarray:

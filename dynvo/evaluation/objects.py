@@ -5,13 +5,15 @@ import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
 from dynvo.datasets.sequence import pair_nearest
-from dynvo.datasets.truth import BOX, POSE
+from dynvo.datasets.truth import POSE
 from dynvo.evaluation.camera import magnitudes, rms
+from dynvo.evaluation.hota import hota, overlaps_by_frame
 from dynvo.geometry.se3 import from_rows
 from dynvo.results import Results, layout
 
 LEAST_OVERLAP = 0.3  # low, since a box round visible pixels is smaller than one round a projected cuboid
 FARTHEST, LOWEST = 30.0, 40.0  # metres and pixels: movers beyond these need not be found
+ERRORS = ["motion_m", "motion_deg", "velocity_m_per_s"]
 
 
 def place_truth(results: Results, labels: pd.DataFrame) -> pd.DataFrame:
@@ -34,59 +36,82 @@ def place_truth(results: Results, labels: pd.DataFrame) -> pd.DataFrame:
     return table.assign(pose=list(poses), before=list(before))
 
 
-def score_objects(found: pd.DataFrame, truth: pd.DataFrame) -> dict[str, float]:
-    """`truth` is from `place_truth`. A score that has nothing to go on is left out."""
+def score_objects(found: pd.DataFrame, truth: pd.DataFrame) -> tuple[dict[str, float], pd.DataFrame]:
+    """Overall, and a row for each true mover. `truth` is from `place_truth`.
+
+    A score that has nothing to go on is left out.
+    """
     movers = truth[truth.moving == 1]
     ours, theirs = _match(found, movers)
-    due = movers[(movers.z < FARTHEST) & (movers.bottom - movers.top >= LOWEST) & (movers.frame > 0)]
     links = pd.DataFrame({"ours": ours.id.to_numpy(), "theirs": theirs.id.to_numpy()})
     changes = [links.groupby(a)[b].diff().fillna(0) != 0 for a, b in (("ours", "theirs"), ("theirs", "ours"))]
     scores: dict[str, float] = {
         "object_switches": int((changes[0] | changes[1]).sum()),
         "object_rows_on_parked": len(_match(found.drop(ours.index), truth[truth.moving == 0])[0]),
     }
+    rows = (
+        movers[["id"]]
+        .assign(found_as=pd.Series(ours.id.to_numpy(), theirs.index))
+        .join(_errors(ours, theirs))
+    )
+    due = rows[(movers.z < FARTHEST) & (movers.bottom - movers.top >= LOWEST) & (movers.frame > 0)]
+    each = _each_mover(rows, due, found, movers)
     if len(due):
-        scores["object_recall"] = float(due.index.isin(theirs.index).mean())
+        scores["object_recall"] = float(due.found_as.notna().mean())
+        scores["object_recall_per_object"] = float(each.recall.mean())
     if len(found):
         scores["object_precision"] = len(ours) / len(found)
-    scored = theirs.index.isin(due.index) & theirs.vx.notna().to_numpy()
-    if scored.any():
-        ours, theirs = ours[scored], theirs[scored]
-        motions = from_rows(ours[layout.MOTION].to_numpy())
-        # DynoSAM's measure: the error of the motion, in the object's own axes.
-        metres, degrees = magnitudes(np.linalg.inv(np.stack(theirs.pose)) @ motions @ np.stack(theirs.before))
-        velocity = np.linalg.norm(
-            ours[layout.VELOCITY].to_numpy() - theirs[layout.VELOCITY].to_numpy(), axis=1
-        )
-        scores |= {
-            "object_motion_m": rms(metres),
-            "object_motion_deg": rms(degrees),
-            "object_velocity_m_per_s": rms(velocity),
+    if len(scored := due.dropna()):
+        scores |= {f"object_{name}": rms(scored[name].to_numpy()) for name in ERRORS}
+    return scores | (hota(found, movers) if len(movers) else {}), each
+
+
+def _errors(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
+    """Of matched rows, where the true object was also in the previous frame."""
+    known = theirs.vx.notna().to_numpy()
+    ours, theirs = ours[known], theirs[known]
+    if not known.any():
+        return pd.DataFrame(columns=ERRORS, dtype=float)
+    motions = from_rows(ours[layout.MOTION].to_numpy())
+    # DynoSAM's measure: the error of the motion, in the object's own axes.
+    metres, degrees = magnitudes(np.linalg.inv(np.stack(theirs.pose)) @ motions @ np.stack(theirs.before))
+    velocity = np.linalg.norm(ours[layout.VELOCITY].to_numpy() - theirs[layout.VELOCITY].to_numpy(), axis=1)
+    return pd.DataFrame(np.column_stack([metres, degrees, velocity]), theirs.index, ERRORS)
+
+
+def _each_mover(
+    rows: pd.DataFrame, due: pd.DataFrame, found: pd.DataFrame, movers: pd.DataFrame
+) -> pd.DataFrame:
+    """`rows` has each true row's match and errors, and `due` those of them that should be found."""
+    tracks, true_tracks, each = found.groupby("id"), movers.groupby("id"), []
+    due_by_id = dict(list(due.groupby("id")))
+    for id, own in rows.groupby("id"):
+        own_due = due_by_id.get(id, due[:0])
+        row = {
+            "true_id": id,
+            "frames": len(own),
+            "due": len(own_due),
+            "recall": own_due.found_as.notna().mean(),
         }
-    return scores
+        row |= {"ids": own.found_as.nunique(), **np.sqrt((own_due[ERRORS] ** 2).mean())}
+        if row["ids"]:
+            row["id"] = own.found_as.mode()[0]
+            both = tracks.get_group(row["id"]).merge(true_tracks.get_group(id)[["frame", "pose"]], on="frame")
+            offsets = both[layout.CENTRE].to_numpy() - np.stack(both.pose)[:, :3, 3]
+            row["centre_m"] = rms(np.linalg.norm(offsets, axis=1))
+        each.append(row)
+    return pd.DataFrame(
+        each, columns=["true_id", "id", "ids", "frames", "due", "recall", "centre_m", *ERRORS]
+    )
 
 
 def _match(found: pd.DataFrame, truth: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """The rows of both that pair up one to one by the overlap of their boxes, in frame order."""
-    boxes, true_boxes = found[BOX].to_numpy(), truth[BOX].to_numpy()
-    candidates = truth.groupby("frame").indices
     ours: list[int] = []
     theirs: list[int] = []
-    for frame, rows in sorted(found.groupby("frame").indices.items()):
-        if (columns := candidates.get(frame)) is not None:
-            overlaps = _overlaps(boxes[rows, None], true_boxes[None, columns])
-            i, j = linear_sum_assignment(np.where(overlaps >= LEAST_OVERLAP, overlaps, 0), maximize=True)
-            enough = overlaps[i, j] >= LEAST_OVERLAP
-            ours.extend(rows[i[enough]])
-            theirs.extend(columns[j[enough]])
+    for rows, columns, overlaps in overlaps_by_frame(found, truth):
+        i, j = linear_sum_assignment(np.where(overlaps >= LEAST_OVERLAP, overlaps, 0), maximize=True)
+        enough = overlaps[i, j] >= LEAST_OVERLAP
+        ours.extend(rows[i[enough]])
+        theirs.extend(columns[j[enough]])
     return found.iloc[ours], truth.iloc[theirs]
-
-
-def _overlaps(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """Intersection over union."""
-
-    def area(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-        return np.maximum(high[..., 2:] - low[..., :2], 0).prod(-1)
-
-    shared = area(np.maximum(a, b), np.minimum(a, b))
-    return shared / np.maximum(area(a, a) + area(b, b) - shared, 1e-9)

@@ -1,32 +1,37 @@
 """The run loop. One thread decodes ahead and another writes behind, so that the caller's only tracks."""
 
-from collections import Counter
 from collections.abc import Callable, Generator
 from contextlib import ExitStack, closing
 from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
-from threading import Event
 from time import perf_counter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Protocol
 
 import cv2
 import numpy as np
 
-from dynvo.datasets import Frame, Sequence
+from dynvo.datasets import Sequence
 from dynvo.errors import ConfigError, InputError
-from dynvo.evaluation import score_folder
 from dynvo.geometry.se3 import is_rigid
 from dynvo.imaging.lens import Lens
+from dynvo.pipeline.outputs import Outputs, Tracked
 from dynvo.result import Result
 from dynvo.results import ResultWriter, layout
-from dynvo.results.cloud import StaticMap
 from dynvo.results.folder import OutputFolder
 from dynvo.runtime.queues import Behind, read_ahead
-from dynvo.viewer import Recorder, Window, has_display
+from dynvo.viewer import Window, has_display
 
 if TYPE_CHECKING:
     from dynvo.odometry import Odometry
+
+ROW_PATIENCE = 0.2  # seconds between writes to the result files
+
+
+class Flag(Protocol):
+    """An Event, of threads or of processes."""
+
+    def is_set(self) -> bool: ...
 
 
 def track_sequence(
@@ -36,61 +41,62 @@ def track_sequence(
     *,
     masks: bool = False,
     static_map: bool = False,
+    voxel: float | None = None,
     view: bool = False,
     overwrite: bool = False,
     on_frame: Callable[[Result], None] = lambda result: None,
-    stop: Event | None = None,
+    stop: Flag | None = None,
+    about: dict[str, Any] | None = None,
 ) -> dict[str, Any]:
     """Track with a fresh `odometry`, write the results to `out`, score them, and return the summary.
 
     Setting `stop` ends the run after the current frame. However it ends, the finished frames are kept.
+    `voxel` is the map's spacing in metres. `about` is added to the summary.
     """
-    folder, truth, mount = OutputFolder(out), sequence.truth(), odometry.config.camera_to_body
+    folder, mount, notes = OutputFolder(out), odometry.config.camera_to_body, []
+    try:
+        truth = sequence.truth()
+    except InputError as error:
+        truth = None
+        notes.append(f"the ground truth was not used: {error}")
     if mount and not is_rigid(np.array(mount)):
         raise ConfigError(
             "camera_to_body must be a rotation with a translation as its last column, above 0 0 0 1"
         )
+    if voxel is not None and not 1e-4 <= voxel < np.inf:
+        raise ConfigError(f"the voxel size must be 0.0001 metres or more: got {voxel}")
     planned = layout.run_files(masks, static_map, bool(truth), bool(mount), plots=False)
     folder.check(layout.run_files(), planned, overwrite)
-    notes = list(sequence.notes)
     watched = view and has_display()
-    if view and not watched:
-        notes.append("there is no display for the viewer")
+    notes += ["there is no display for the viewer"] * (view and not watched)
 
     started, state = perf_counter(), "failed"
     seconds: list[float] = []
     # With no core to spare, decoding and writing would stall the threads that track. So they take turns.
-    bursts = cv2.getNumberOfCPUs() == 2 and not sequence.live and odometry.config.threads != 1
+    bursts = not sequence.live and odometry.describe()["threads"] >= max(cv2.getNumberOfCPUs(), 2)
     with closing(_tracked(sequence, odometry, seconds, bursts)) as tracked, ExitStack() as ending:
         first = next(tracked)  # input that fails at once leaves `out` as it was
         ending.enter_context(folder.locked()).clear(layout.run_files(), planned, overwrite)
-        about = {
+        summary = {
             "sequence": sequence.name,
             "camera": asdict(sequence.camera),
+            "calibration": sequence.calibration,
             "rectified": bool(sequence.rectifier),
         }
-        writer = ResultWriter(folder, about | odometry.describe(), masks, mount)
+        summary |= (about or {}) | odometry.describe()
+        writer = ResultWriter(folder, summary, masks, mount, sequence.rectifier)
         if truth:
             writer.keep_truth(truth)
-        recorder = Recorder(folder.grow(layout.RECORDING), sequence.camera, watched)
-        window = Window(recorder.path) if watched else None
+        lens = Lens(sequence.camera, first.image.shape, odometry.config.working_pixels)
+        outputs = Outputs(writer, lens, static_map, watched, 0 if sequence.live else ROW_PATIENCE)
+        window = Window(outputs.recorder.path) if watched else None
         if window:
             ending.callback(window.finish)
-
-        shape, pixels = first[0].image.shape, odometry.config.working_pixels
-        cloud = StaticMap(Lens(sequence.camera, shape, pixels)) if static_map else None
-
-        def write(image: np.ndarray, result: Result) -> None:
-            writer.add(sequence.physical(result))
-            recorder.add(image, result)
-            if cloud:
-                cloud.add(image, result)
-
         try:
-            with closing(Behind(write, bursts)) as behind:
-                for frame, result in chain([first], tracked):
-                    behind.submit(frame.image, result)
-                    on_frame(result)
+            with closing(Behind(outputs.add, bursts)) as behind:
+                for step in chain([first], tracked):
+                    behind.submit(step)
+                    on_frame(step.result)
                     if stopped := bool(stop and stop.is_set()):
                         break
             state = "interrupted" if stopped else "complete"
@@ -100,40 +106,33 @@ def track_sequence(
         finally:
             if window and window.process.poll():
                 notes.append("the viewer failed; the recording is not affected")
+            described = odometry.describe()
             report = {
-                "state": state,
-                "frames": len(writer.rows),
-                "statuses": Counter(row.status for row in writer.rows),
-                "objects": len({mover.id for row in writer.rows for mover in row.objects}),
                 "absent_files": sequence.absent,
                 "unreadable": sequence.unreadable,
                 **({"dropped_frames": sequence.dropped} if sequence.live else {}),
-                "notes": notes,
+                "notes": sequence.notes + described.get("notes", []) + notes,
                 "seconds": perf_counter() - started,
                 "tracking_fps": len(seconds) / sum(seconds),
                 "tracking_ms": {f"p{p}": 1000 * np.percentile(seconds, p) for p in (50, 99)},
             }
-            poses = odometry.poses()
-            ending.callback(recorder.finish, poses)  # even if the other files cannot be finished
-            physical, backdated = poses, odometry.backdated()
-            if rectifier := sequence.rectifier:
-                physical = rectifier.poses(poses)
-                backdated = {time: list(map(rectifier.mover, movers)) for time, movers in backdated.items()}
-            writer.finish(physical, odometry.describe() | report, backdated)
-            if cloud:
-                turn = rectifier.turn.T if rectifier else np.eye(4)
-                folder.replace({layout.MAP: cloud.ply(turn @ poses)})
-        return writer.summary | {"scores": score_folder(folder, None, plots=False) if truth else {}}
+            outputs.finish(odometry, state, described | report, voxel)
+        if not truth:
+            return writer.summary | {"scores": {}}
+        from dynvo.evaluation.report import score_folder  # slow to load
+
+        return score_folder(folder, plots=False).summary
 
 
 def _tracked(
     sequence: Sequence, odometry: "Odometry", seconds: list[float], bursts: bool
-) -> Generator[tuple[Frame, Result], None, None]:
+) -> Generator[Tracked, None, None]:
     for frame in sequence if sequence.live else read_ahead(sequence, bursts):  # live frames would go stale
         start = perf_counter()
+        known = {"ignore": frame.ignore, "instances": frame.instances, "imu": frame.imu}
         try:
-            result = odometry.track(frame.image, depth=frame.depth, right=frame.right, time=frame.time)
+            result = odometry.track(frame.image, frame.depth, frame.right, frame.time, **known)
         except InputError as error:
             raise InputError(f"{frame.source}: {error}") from None
         seconds.append(perf_counter() - start)
-        yield frame, result
+        yield Tracked(frame.image, frame.source, result, odometry.internals())

@@ -1,94 +1,109 @@
-"""The static scene as a coloured point cloud."""
+"""The static scene as a point cloud: views are joined in a voxel grid, and then vote on each voxel."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
-from dynvo.geometry.pinhole import backproject, project
-from dynvo.geometry.se3 import transform
+from dynvo.camera import Camera
+from dynvo.geometry.pinhole import project
+from dynvo.geometry.se3 import inverse, transform
 from dynvo.imaging.lens import Lens
-from dynvo.result import STATIC, Result
+from dynvo.result import Mask, Result
+from dynvo.results.ply import VERTEX, as_vertices
+from dynvo.results.surface import REACH, VOXEL, median_depth, novelty, static_surface, voxel_keys
+from dynvo.results.votes import View, Votes
 
 MOST_VIEWS = 256
-NEW_VIEW = 0.1  # a turn in radians, or a shift as a share of the scene's depth
-VIEW_TIME = 1.0  # seconds after which a camera at rest takes another view: a mover may have left
-STEP = 2  # between the pixels that become points
-REACH = 3  # times the scene's depth: further points are too noisy
-VOXEL = 1 / 150  # of the scene's depth
-VERTEX = np.dtype([(name, "<f4") for name in "xyz"] + [(name, "u1") for name in ("red", "green", "blue")])
+LEAST_FILLED = 0.05
 
 
-class View(NamedTuple):
-    frame: int
-    points: np.ndarray  # N×3, in its camera
-    colours: np.ndarray
-    nearest: np.ndarray  # for each pixel, the least depth round it; 0 beside a hole
-    depth: float  # the median
+class Cloud(NamedTuple):
+    vertices: np.ndarray  # of ply.VERTEX
+    voxel: float  # metres
+    step: int  # between the pixels that became points
+    witnesses: np.ndarray  # N×2: the first and the last view that confirm each vertex
+    ghosts: list[np.ndarray]  # of each view: the pixels, counted row by row, that the other views refute
 
 
 class StaticMap:
-    """Keeps a bounded number of views, and joins them when the poses are final."""
+    """Keeps a bounded number of a run's views, and joins them when the poses and labels are final."""
 
     def __init__(self, lens: Lens) -> None:
         self.lens, self.spacing = lens, 1
-        self.views: list[View] = []
-        self.last: Result | None = None
+        self.kept: list[tuple[Result, np.ndarray]] = []
 
     def add(self, image: np.ndarray, result: Result) -> None:
-        if result.status == "lost" or not result.depth.any() or not self._is_new(result):
+        if result.status == "lost" or result.submap or not self._is_new(result):
             return
-        depth, box = result.depth, np.ones((5, 5), np.uint8)
-        nearest, median = cv2.erode(depth, box), float(np.median(depth[depth > 0]))
-        moving = cv2.dilate((self.lens.depth(result.labels) != STATIC).view(np.uint8), box, iterations=2)
-        clean = (moving == 0) & (cv2.dilate(depth, box) < 1.2 * nearest) & (depth < REACH * median)
-        v, u = (STEP * index for index in np.nonzero(clean[::STEP, ::STEP]))
-        if not len(u):
-            return
-        colours = np.broadcast_to(np.atleast_3d(self.lens.image(image))[v, u, :3], (len(u), 3))
-        points = backproject(self.lens.camera, u, v, 1 / depth[v, u])
-        self.views.append(View(result.frame, points, colours, nearest.astype(np.float16), median))
-        self.last = result
-        if len(self.views) > MOST_VIEWS:
-            self.views, self.spacing = self.views[::2], 2 * self.spacing
+        if median := median_depth(result.depth):
+            self.kept.append((replace(result, depth=result.depth.astype(np.float16)), self.lens.image(image)))
+            self.last = result.pose, result.time, median
+        if len(self.kept) > MOST_VIEWS:
+            self.kept, self.spacing = self.kept[::2], 2 * self.spacing
 
     def _is_new(self, result: Result) -> bool:
-        if self.last is None:
+        if not self.kept:
             return True
-        step = np.linalg.inv(self.last.pose) @ result.pose
-        moved = np.linalg.norm(step[:3, 3]) / self.views[-1].depth + np.linalg.norm(step[:2, 2])
-        return bool(moved / NEW_VIEW + (result.time - self.last.time) / VIEW_TIME > self.spacing)
+        pose, time, depth = self.last
+        return novelty(inverse(pose) @ result.pose, result.time - time, depth) > self.spacing
+
+    def cloud(
+        self, poses: np.ndarray, labels: Callable[[float, Mask], np.ndarray], voxel: float | None = None
+    ) -> Cloud:
+        """`poses` has every frame's camera, and `labels` is `Hindsight.labels`."""
+
+        def final_labels(result: Result) -> np.ndarray:
+            return self.lens.depth(labels(result.time, result.mask))
+
+        views = [View(r.frame, r.depth, colours, partial(final_labels, r)) for r, colours in self.kept]
+        return fuse(self.lens.camera, views, poses, voxel)
 
     def vertices(self, poses: np.ndarray) -> np.ndarray:
-        """`poses` has every frame's camera."""
-        if not self.views:
-            return np.empty(0, VERTEX)
-        points = np.concatenate([transform(poses[view.frame], view.points) for view in self.views])
-        voxels = np.floor((points - points.min(0)) / (VOXEL * np.median([v.depth for v in self.views])))
-        numbers = np.ravel_multi_index(tuple(voxels.astype(int).T), tuple(voxels.max(0).astype(int) + 1))
-        kept = np.unique(numbers, return_index=True)[1]
-        # What any view saw through is the ghost of a mover that stood still, or was not yet proven.
-        points, solid = points[kept], np.ones(len(kept), bool)
-        for view in self.views:
-            u, v, inverse_depth = project(self.lens.camera, np.linalg.inv(poses[view.frame]), points)
-            height, width = view.nearest.shape
-            within = (
-                (u > 0)
-                & (u < width - 1)
-                & (v > 0)
-                & (v < height - 1)
-                & (inverse_depth * REACH * view.depth > 1)
-            )
-            seen = np.flatnonzero(within & (inverse_depth < 100))
-            solid[seen] &= (
-                view.nearest[v[seen].round().astype(int), u[seen].round().astype(int)] * inverse_depth[seen]
-                < 1.1
-            )
-        colours = np.concatenate([view.colours for view in self.views])[kept]
-        return np.rec.fromarrays([*points[solid].T, *colours[solid].T], VERTEX)
+        """By the live labels."""
+        return self.cloud(poses, lambda time, mask: mask.draw()).vertices
 
-    def ply(self, poses: np.ndarray) -> bytes:
-        vertices = self.vertices(poses)
-        lines = ["ply", "format binary_little_endian 1.0", f"element vertex {len(vertices)}"]
-        lines += [f"property {'float' if name in 'xyz' else 'uchar'} {name}" for name in VERTEX.names or ()]
-        return "\n".join([*lines, "end_header\n"]).encode() + vertices.tobytes()
+
+def fuse(camera: Camera, views: list[View], poses: np.ndarray, voxel: float | None = None) -> Cloud:
+    """`poses` has T_world_camera by frame. Without a `voxel` size, it follows the scene's depth."""
+    depths = np.array([median_depth(view.depth.astype(np.float32)) for view in views])
+    if not depths.any():
+        nothing = np.empty((0, 2), int)
+        return Cloud(np.empty(0, VERTEX), voxel or 0, 1, nothing, [nothing.ravel()] * len(views))
+    usual = float(np.median(depths[depths > 0]))
+    voxel, poses = voxel or VOXEL * usual, poses[[view.frame for view in views]]
+    step = int(np.clip(round(voxel * camera.fx / usual), 1, 4))  # about one point a voxel, from each view
+    pixels, samples = _sample(camera, views, poses, step)
+    ends = np.cumsum([len(own) for own in pixels])
+    _, first, voxels, counts = np.unique(voxel_keys(samples[:, :3], voxel), True, True, True)
+    means = np.stack([np.bincount(voxels, column) / counts for column in samples.T], 1, dtype=np.float32)
+    points, normals = np.hsplit(means, 2)
+
+    votes, owners = Votes(len(points)), np.searchsorted(ends, first, "right")
+    for number, (view, pose) in enumerate(zip(views, poses, strict=True)):
+        apart = np.linalg.norm(poses[:, :3, 3] - pose[:3, 3], axis=1)
+        near = np.flatnonzero((apart < 1.5 * REACH * (depths + depths[number]))[owners])
+        votes.take(number, view, near, project(camera, inverse(pose), points[near]), REACH * depths[number])
+    refuted = votes.refuted()
+    # The views that confirm a voxel should have put this many points into it. Far fewer are noise.
+    expected = votes.density * (voxel * camera.fx / step) ** 2
+    lengths = np.linalg.norm(normals, axis=1)
+    kept = ~refuted & votes.confirmed() & (counts > LEAST_FILLED * expected) & (lengths > 0)
+    colours = votes.colours[kept] / votes.agree[kept, None]
+    vertices = as_vertices(points[kept], normals[kept] / lengths[kept, None], colours)
+    ghosts = [own[refuted[its]] for own, its in zip(pixels, np.split(voxels, ends[:-1]), strict=True)]
+    return Cloud(vertices, voxel, step, votes.witnesses[kept], ghosts)
+
+
+def _sample(
+    camera: Camera, views: list[View], poses: np.ndarray, step: int
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Each view's static pixels, and N×6 for them all: the point and its normal, in the world."""
+    pixels, samples = [], []
+    for view, pose in zip(views, poses, strict=True):
+        own, points, normals = static_surface(camera, view.depth.astype(np.float32), view.labels(), step)
+        pixels.append(own.astype(np.int32))
+        samples.append(np.hstack([transform(pose, points), normals @ pose[:3, :3].T], dtype=np.float32))
+    return pixels, np.concatenate(samples)

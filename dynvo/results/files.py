@@ -20,7 +20,7 @@ def append(texts: Mapping[Path, str]) -> None:
         for path, text in texts.items():
             with naming(path), path.open("ab") as file:
                 sizes[path] = file.tell()
-                file.write(text.encode())
+                file.write(utf8(text))
     except OutputError:
         for path, size in sizes.items():
             os.truncate(path, size)
@@ -46,6 +46,11 @@ def replace(contents: Mapping[Path, bytes]) -> None:
 
 def draft_of(path: Path) -> Path:
     return path.with_name(f".{path.name}.part")
+
+
+def utf8(text: str) -> bytes:
+    """A file's name may hold bytes that are no text. They are written as escapes."""
+    return text.encode(errors="backslashreplace")
 
 
 def png(pixels: np.ndarray) -> bytes:

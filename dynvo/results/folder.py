@@ -21,6 +21,7 @@ from dynvo.results import files, format1
 MANIFEST = "dynvo.manifest"
 HEADING = b'["dynvo manifest", 1]\n'  # with its format version
 GROWING, FINISHED = "growing", "finished"  # between these two marks, a file has no checksum
+REMOVED = "removed"
 
 
 class OutputFolder:
@@ -65,17 +66,25 @@ class OutputFolder:
                 yield self
             finally:
                 with suppress(OutputError, OSError):  # on a full disk they stay listed as growing
-                    self._record((name, _checksum_of(self.path / name)) for name in self._growing)
+                    paths = {name: self.path / name for name in self._growing}
+                    self._record((name, _checksum_of(path)) for name, path in paths.items() if path.exists())
                     self._record((name, FINISHED) for name in self._growing)
                 self._growing = set()
 
     def clear(self, earlier: str, planned: str, overwrite: bool) -> None:
         """`check`, then remove the files that it finds."""
-        self.remove(self.check(earlier, planned, overwrite))
+        self._unlink(self.check(earlier, planned, overwrite))
         for name in list(filter(re.compile(earlier).fullmatch, self._marks)):
             files.draft_of(self.path / name).unlink(missing_ok=True)  # from a killed run
             del self._marks[name]
         self._rewrite()
+
+    def is_whole(self, pattern: str) -> bool:
+        """Whether every file of that pattern that dynvo left here is still here."""
+        self._read()
+        return bool(self._marks) and all(
+            (self.path / name).exists() for name in self._marks if re.fullmatch(pattern, name)
+        )
 
     def owns(self, name: str) -> bool:
         marks, path = self._marks.get(name), self.path / name
@@ -85,9 +94,13 @@ class OutputFolder:
 
     def remove(self, names: Iterable[str]) -> None:
         """Those that are dynvo's own."""
-        for name in list(filter(self.owns, names)):
+        self._unlink(list(filter(self.owns, names)))
+
+    def _unlink(self, names: list[str]) -> None:
+        for name in names:
             (self.path / name).unlink()
-            self._growing.discard(name)
+        self._growing -= set(names)
+        self._record((name, REMOVED) for name in names)
 
     def replace(self, contents: Mapping[str, bytes], edited: str | None = None) -> None:
         """Atomically. The caller made the file `edited` from the present one, so that may be anyone's."""
@@ -141,6 +154,8 @@ class OutputFolder:
     def _mark(self, name: str, mark: str) -> None:
         if mark == FINISHED:
             self._marks[name].discard(GROWING)
+        elif mark == REMOVED:
+            self._marks.pop(name, None)
         else:
             self._marks[name].add(mark)
 

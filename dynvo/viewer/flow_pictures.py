@@ -2,9 +2,8 @@
 
 import cv2
 import numpy as np
-import torch
 
-from dynvo.sceneflow import se3
+from dynvo.geometry.se3 import from_rows, to_vector
 
 
 def flow_picture(flow2d: np.ndarray) -> np.ndarray:
@@ -16,7 +15,7 @@ def flow_picture(flow2d: np.ndarray) -> np.ndarray:
 
 def twist_picture(field: np.ndarray) -> np.ndarray:
     """Translation on the left, rotation on the right. x, y and z are red, green and blue, and grey is 0."""
-    twist = np.nan_to_num(se3.log(torch.tensor(field)).numpy())
+    twist = np.nan_to_num(to_vector(from_rows(field.astype(float))))
     halves = [half / max(np.percentile(np.abs(half), 99), 1e-3) for half in np.dsplit(twist, 2)]
     return np.rint(127.5 * (1 + np.hstack(halves)[..., ::-1].clip(-1, 1))).astype(np.uint8)
 

@@ -1,4 +1,4 @@
-"""Writes the drawing to a Rerun file."""
+"""Writes the drawings to a Rerun file."""
 
 from functools import cache
 from itertools import chain
@@ -8,22 +8,29 @@ from time import monotonic
 import numpy as np
 import rerun as rr
 
-from dynvo.camera import Camera
 from dynvo.errors import OutputError
-from dynvo.result import Result
+from dynvo.geometry.axes import level_world
+from dynvo.imaging.lens import Lens
+from dynvo.result import Internals, Result
+from dynvo.results.layout import T_ROS_CAMERA
+from dynvo.viewer import pictures, world
 from dynvo.viewer.blueprint import blueprint
-from dynvo.viewer.drawing import Drawing, Entries, Sketch
+from dynvo.viewer.entries import Entries, Entry, Shown
+from dynvo.viewer.live_map import LiveMap
 
 WATCHED_PATIENCE, PATIENCE = 0.05, 0.5  # seconds between batches of frames
 MOST_WAITING = 32
+RELEVEL = 0.02  # radians by which gravity must move for the world to be stood up again
 
 
 class Recorder:
-    def __init__(self, path: Path, camera: Camera, watched: bool = False) -> None:
+    def __init__(self, path: Path, lens: Lens, watched: bool = False) -> None:
         """A `watched` file gets its frames sooner, in more bytes and more time."""
-        self.path, self.drawing = path, Drawing(camera)
-        self.waiting: list[Sketch] = []
+        self.path, self.lens = path, lens
+        self.camera, self.movers, self.map = world.CameraDrawing(), world.MoverDrawing(), LiveMap(lens)
+        self.waiting: list[Shown] = []
         self.sent, self.start = 0, 0.0
+        self.T_level_world: np.ndarray | None = None
         self.due, self.patience = 0.0, WATCHED_PATIENCE if watched else PATIENCE
         self.stream = rr.RecordingStream(
             "dynvo", batcher_config=rr.ChunkBatcherConfig.LOW_LATENCY() if watched else None
@@ -33,39 +40,58 @@ class Recorder:
         except RuntimeError as error:
             raise OutputError(f"{path}: {error}") from None
 
-    def add(self, image: np.ndarray, result: Result) -> None:
-        if not self.sent and not self.waiting:
-            self.start = result.time
-            self._fix(self.drawing.setting(image, result))
-            self.stream.send_blueprint(blueprint(self.drawing.far))
-        self.waiting.append(self.drawing.sketch(image, result))
+    def add(self, image: np.ndarray, result: Result, internals: Internals) -> None:
+        self.waiting.append(pictures.reduce(image, result, internals))
         if monotonic() >= self.due or len(self.waiting) == MOST_WAITING:
             self._send()
 
     def finish(self, adjusted: np.ndarray) -> None:
         if self.waiting:
             self._send()
-        self._fix(self.drawing.adjusted_path(adjusted))
+        self._log(world.adjusted_path(adjusted), [])
         try:
             self.stream.flush()
         except RuntimeError:  # it does not say why
             raise OutputError(f"{self.path}: could not be written to its end; is the disk full?") from None
         self.stream.disconnect()
 
-    def _fix(self, entries: Entries) -> None:
-        for path, content in entries:
-            self.stream.log(path, content, static=True, strict=True)
-
     def _send(self) -> None:
-        frames, drawing, first = self.waiting, self.drawing, self.sent
-        self.waiting, self.sent, self.due = [], first + len(frames), monotonic() + self.patience
-        times = np.array([frame.time for frame in frames]) - self.start
+        frames, self.waiting = self.waiting, []
+        self._log(self._draw(frames), frames)
+        self.sent, self.due = self.sent + len(frames), monotonic() + self.patience
 
+    def _draw(self, frames: list[Shown]) -> Entries:
+        if not self.sent:
+            yield from self._begin(frames[0])
+        level = level_world(T_ROS_CAMERA, frames[-1].result.gravity)
+        if self.T_level_world is None or np.abs(level - self.T_level_world).max() > RELEVEL:
+            self.T_level_world = level
+            yield Entry("world", rr.Transform3D(mat3x3=level[:3, :3]))
+        yield from chain(pictures.pictures(frames), pictures.scene_flow(frames, described=self.sent > 1))
+        yield from chain(self.camera.motion(frames), world.chase(frames, self.T_level_world))
+        yield from chain(
+            self.camera.new_keyframes(frames), self.camera.statuses(frames), self.map.grow(frames)
+        )
+        if places := self.movers.changed(frames):
+            yield from chain(self.movers.movers(frames, places), pictures.boxes(frames, places))
+
+    def _begin(self, first: Shown) -> Entries:
+        self.start, known = first.result.time, first.depth[first.depth > 0]
+        far = float(min(np.quantile(known, [0.5, 0.95]) * [3, 1])) if known.size else 10  # metres in view
+        self.stream.send_blueprint(blueprint(far))
+        matrix, size = self.lens.given.matrix, self.lens.shape[::-1]
+        frustum = rr.Pinhole(image_from_camera=matrix, resolution=size, image_plane_distance=far / 25)
+        return chain(pictures.setting(first, far), world.setting(frustum))
+
+    def _log(self, entries: Entries, frames: list[Shown]) -> None:
         @cache
         def timelines(*places: int) -> list[rr.TimeColumn]:
-            at = np.array(places)
-            return [rr.TimeColumn("frame", sequence=first + at), rr.TimeColumn("time", duration=times[at])]
+            seconds = np.array([frames[place].result.time for place in places]) - self.start
+            numbers = self.sent + np.array(places)
+            return [rr.TimeColumn("frame", sequence=numbers), rr.TimeColumn("time", duration=seconds)]
 
-        drawn = chain(drawing.pictures(frames), drawing.camera_motion(frames), drawing.objects(frames))
-        for path, places, columns in drawn:
-            self.stream.send_columns(path, timelines(*places), columns, strict=True)
+        for path, content, places in entries:
+            if places is None:
+                self.stream.log(path, content, static=True, strict=True)
+            else:
+                self.stream.send_columns(path, timelines(*places), content, strict=True)

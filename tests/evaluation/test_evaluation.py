@@ -1,16 +1,22 @@
+import re
+import sys
 from dataclasses import replace
+from importlib.metadata import entry_points
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from evo.core import metrics
 from evo.core.trajectory import PosePath3D
 from PIL import Image
 from recordings import STEP, live_result, pose, true_camera, true_mover
 
-from dynvo.datasets.truth import Truth, object_table
+from dynvo.datasets.truth import BOX, Truth, object_table
 from dynvo.evaluation import evaluate
 from dynvo.evaluation.camera import compare_paths
 from dynvo.evaluation.flow import count_outliers
+from dynvo.evaluation.hota import hota
 from dynvo.results import ResultWriter, load_results
 from dynvo.results.folder import OutputFolder
 
@@ -64,7 +70,7 @@ def test_truth_on_another_clock_gives_no_scores():
     assert compare_paths(TIMES, poses, Truth(TIMES + 100, poses)) is None
 
 
-def scored(folder, change=lambda k, mover: [mover], plots=False):
+def scored(folder, change=lambda k, mover: [mover], plots=False, error=lambda k: pose(), late=0):
     """A perfect run past a mover and a parked object, with `change` applied to what it reports."""
     cameras = np.array([true_camera(k) for k in range(COUNT)])
     rows = [
@@ -75,14 +81,16 @@ def scored(folder, change=lambda k, mover: [mover], plots=False):
     with OutputFolder(folder).locked() as locked:
         writer = ResultWriter(locked, {})
         writer.keep_truth(
-            Truth(TIMES, ELSEWHERE @ cameras, object_table(*map(np.array, zip(*rows, strict=True))))
+            Truth(TIMES + late, ELSEWHERE @ cameras, object_table(*map(np.array, zip(*rows, strict=True))))
         )
         for k in range(COUNT):
-            result = live_result(k, error=lambda k: pose())
-            writer.add(replace(result, objects=[new for old in result.objects for new in change(k, old)]))
+            result = live_result(k, error=error)
+            movers = [new for old in result.objects for new in change(k, old)]
+            writer.add([replace(result, objects=movers)], [""])
     return evaluate(folder, plots=plots)
 
 
+@pytest.mark.slow
 def test_a_perfect_run_scores_zero_and_is_plotted(tmp_path):
     scores = scored(tmp_path, plots=True)
     assert load_results(tmp_path).summary["scores"] == scores
@@ -91,10 +99,20 @@ def test_a_perfect_run_scores_zero_and_is_plotted(tmp_path):
         1,
         COUNT,
     )
-    del scores["rpe_over_s"]
+    overlap = 20 * 44 / (24 * 48)  # enough for 15 of HOTA's 19 thresholds; and the first frame is missed
+    assert overlap > 0.75 and scores.pop("hota") == pytest.approx(15 / 19 * 10 / 11)
+    for key in (
+        "rpe_over_s",
+        "rpe_over_frames",
+        "hota_detection",
+        "hota_association",
+        "object_recall_per_object",
+    ):
+        del scores[key]
     assert len(scores) == 9 and max(scores.values()) < 1e-3
     for name in ("path", "errors", "objects"):
         assert np.array(Image.open(tmp_path / f"plot_{name}.png")).std() > 10
+        assert (tmp_path / f"plot_{name}.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_object_errors_have_their_known_size(tmp_path):
@@ -107,12 +125,62 @@ def test_object_errors_have_their_known_size(tmp_path):
 
     scores = {key[7:]: value for key, value in scored(tmp_path, change).items() if key.startswith("object_")}
     expected = {"recall": 0.8, "precision": 0.8, "switches": 1, "rows_on_parked": 2, "velocity_m_per_s": 0.5}
-    assert scores == pytest.approx(expected | {"motion_m": 0.02, "motion_deg": 0}, abs=1e-3)
+    assert scores == pytest.approx(
+        expected | {"motion_m": 0.02, "motion_deg": 0, "recall_per_object": 0.8}, abs=1e-3
+    )
+    (each,) = pd.read_csv(tmp_path / "object_scores.csv").itertuples(index=False)
+    assert each == pytest.approx((1, 7, 2, 11, 10, 0.8, 0, 0.02, 0, 0.5), abs=1e-3)
+
+
+@pytest.mark.slow
+def test_evos_commands_in_the_manual_give_our_figures(tmp_path, monkeypatch, capsys):
+    """The truth is stamped 15 ms late, which evo alone would not pair, and the run's poses are noisy."""
+    random = np.random.default_rng(0)
+    scores = scored(tmp_path, error=lambda k: pose(*random.normal(0, 0.02, (2, 3))), late=0.015)
+    scores |= pd.read_csv(tmp_path / "object_scores.csv").iloc[0].to_dict()
+    page = (Path(__file__).parents[2] / "docs/scores.md").read_text("utf-8")
+    commands = re.findall(r"^(evo_\w+) (.*)  # (\w+)$", page, re.MULTILINE)
+    monkeypatch.chdir(tmp_path)
+    for program, arguments, key in commands:
+        monkeypatch.setattr(sys, "argv", [program, *arguments.split()])
+        entry_points(group="console_scripts")[program].load()()
+        rmse = float(re.search(r"rmse\s+(\S+)", capsys.readouterr().out)[1])
+        assert rmse == pytest.approx(scores[key], abs=2e-6) and rmse > 0.001
+    assert len(commands) == 5
 
 
 def test_a_run_that_finds_nothing_has_no_recall(tmp_path):
     scores = scored(tmp_path, lambda k, mover: [])
     assert scores["object_recall"] == 0 and "object_precision" not in scores
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(4))
+def test_hota_agrees_with_trackeval(seed):
+    """Six boxes wander through each other. They are found roughly, with gaps, phantoms and changing ids."""
+    trackeval, random = pytest.importorskip("trackeval"), np.random.default_rng(seed)
+    corners = random.uniform(0, 60, (6, 2)) + random.normal(0, 3, (40, 6, 2)).cumsum(0)
+    truth = pd.DataFrame({"frame": np.arange(40).repeat(6), "id": np.tile(np.arange(6), 40)})
+    truth[BOX] = np.hstack([corners.reshape(-1, 2), corners.reshape(-1, 2) + 30])
+    found = truth.assign(id=(truth.id + truth.frame // 15 * (truth.id > 2)) % 9 + 10 * (truth.id == 5))
+    found[BOX] += random.normal(0, 4, (len(found), 4))
+    found = found.sample(frac=0.8, random_state=seed).query("frame != 7").drop_duplicates(["frame", "id"])
+    truth = truth.sample(frac=0.9, random_state=seed + 9).query("frame != 9")
+
+    data = {"num_gt_dets": len(truth), "num_tracker_dets": len(found), "similarity_scores": []}
+    for name, table in (("gt", truth), ("tracker", found)):
+        ids = np.unique(table.id, return_inverse=True)[1]
+        data |= {f"num_{name}_ids": ids.max() + 1, f"{name}_ids": [ids[table.frame == k] for k in range(40)]}
+    for k in range(40):
+        boxes = (table[table.frame == k][BOX].to_numpy() for table in (truth, found))
+        data["similarity_scores"].append(
+            trackeval.datasets.Kitti2DBox._calculate_box_ious(*boxes, "x0y0x1y1")
+        )
+    theirs = trackeval.metrics.HOTA().eval_sequence(data)
+    assert list(hota(found, truth).values()) == pytest.approx(
+        [theirs[key].mean() for key in ("HOTA", "DetA", "AssA")]
+    )
+    assert 0.2 < theirs["HOTA"].mean() < 0.7
 
 
 def test_an_outlier_is_over_three_pixels_and_over_five_percent():

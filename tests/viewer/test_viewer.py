@@ -11,16 +11,22 @@ import psutil
 import pytest
 from recordings import (
     CAMERA,
+    SHAPE,
     ScriptedOdometry,
     blank_sequence,
     grey,
     live_result,
     noisy_sequence,
+    pose,
+    still_internals,
     true_camera,
 )
 from rerun.chunk import RrdReader
 
+from dynvo import Camera
+from dynvo.imaging.lens import Lens
 from dynvo.pipeline import track_sequence
+from dynvo.result import Internals
 from dynvo.viewer import Recorder, Window
 
 
@@ -40,10 +46,12 @@ def poses_in(path):
 
 
 def test_the_recording_holds_what_was_tracked(tmp_path):
-    recorder = Recorder(tmp_path / "run.rrd", CAMERA)
-    results = [live_result(k) for k in range(4)] + [replace(live_result(4), objects=[])]
+    recorder = Recorder(tmp_path / "run.rrd", Lens(CAMERA, SHAPE, 90_000))
+    results = [live_result(k) for k in range(4)] + [
+        replace(live_result(4), objects=[], status="weak", reason="dark", gravity=np.array([0.6, 0.8, 0]))
+    ]
     for result in results:
-        recorder.add(np.dstack([grey(200), grey(100), grey(0)]), result)
+        recorder.add(np.dstack([grey(200), grey(100), grey(0)]), result, still_internals(result.frame + 1))
     recorder.finish(np.array([true_camera(k) for k in range(5)]))
     found = read_back(tmp_path / "run.rrd")
 
@@ -64,20 +72,39 @@ def test_the_recording_holds_what_was_tracked(tmp_path):
     assert numbers("/world/adjusted_path", "LineStrips3D:strips")[-3:] == expected(true_camera(4)[:3, 3])
     colours = [("/world/objects/boxes", "Boxes3D:colors"), ("/speed/7", "SeriesLines:colors")]
     assert len({colour for key in colours for colour in numbers(*key)}) == 1
-    jpeg = np.array(found["/world/camera/image", "EncodedImage:blob"][0][0], np.uint8)
+    jpeg = np.array(found["/image/picture", "EncodedImage:blob"][0][0], np.uint8)
     assert cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)[9, 9].tolist() == pytest.approx([200, 100, 0], abs=3)
+
+    assert found["/status", "TextDocument:text"] == [["ok"], ["weak: dark"]]
+    assert np.ravel(found["/world/keyframes/0", "Points3D:positions"][-1]) == expected(
+        [true_camera(k)[:3, 3] for k in (0, 2, 4)]
+    )
+    level = numbers("/world", "Transform3D:mat3x3")[-9:].reshape(3, 3).T  # stored column by column
+    assert level @ [0.6, 0.8, 0] == expected([0, 0, -1])
+    assert numbers("/flow/translation", "Image:buffer").tolist() == [255, 128, 128] * 4 * 6 * 8
+    assert numbers("/flow/clusters", "SegmentationImage:buffer").tolist() == [1] * 4 * 6 * 8
+    points = numbers("/world/map/0", "Points3D:positions").reshape(-1, 3)
+    in_camera = (points - results[1].pose[:3, 3]) @ results[1].pose[:3, :3]
+    assert in_camera[:, 2] == expected([4] * len(points))
+    u = CAMERA.fx * in_camera[:, 0] / 4 + CAMERA.cx
+    assert len(u) > 100 and not ((u > 9) & (u < 30)).any()  # the mover's columns
+    assert set(numbers("/world/map/0", "Points3D:colors")) == {0xC86400FF}
 
 
 @pytest.mark.parametrize("shape", [(480, 640), (375, 1242), (1080, 1920)])
+@pytest.mark.slow
 def test_a_frame_takes_under_100_kb_even_of_noise(tmp_path, shape):
-    random = np.random.default_rng(0)
-    recorder = Recorder(tmp_path / "run.rrd", CAMERA)
+    """Every frame shows a new, rough wall, and a scene flow of noise."""
+    random, lens = np.random.default_rng(0), Lens(Camera(500, 500, 320, 240), shape, 90_000)
+    recorder, grid = Recorder(tmp_path / "run.rrd", lens), (lens.size[1] // 8, lens.size[0] // 8)
     image = random.integers(0, 256, (*shape, 3), np.uint8)
-    for k in range(10):
-        depth = random.uniform(1, 80, shape).astype(np.float32)
-        recorder.add(np.roll(image, k, 1), replace(live_result(k, shape=shape), depth=depth))
+    for k in range(30):
+        depth = random.uniform(20, 21, lens.size[::-1]).astype(np.float32)
+        result = replace(live_result(k, shape=shape), depth=depth, pose=pose((30 * k, 0, 0)))
+        internals = Internals(random.normal(size=(*grid, 7)), random.integers(0, 6, grid), np.eye(4)[None])
+        recorder.add(np.roll(image, 3 * k, 1), result, internals)
     recorder.finish(np.eye(4)[None])
-    assert (tmp_path / "run.rrd").stat().st_size < 10 * 100_000
+    assert (tmp_path / "run.rrd").stat().st_size < 30 * 100_000
 
 
 @pytest.fixture
@@ -95,7 +122,7 @@ def window(tmp_path, monkeypatch):
 
 
 def test_the_viewer_listens_on_loopback(tmp_path, window):
-    Recorder(tmp_path / "run.rrd", CAMERA)
+    Recorder(tmp_path / "run.rrd", Lens(CAMERA, SHAPE, 90_000))
     parent, addresses = psutil.Process(window("--serve-relay").process.pid), set()
     while not addresses:
         assert parent.status() != psutil.STATUS_ZOMBIE

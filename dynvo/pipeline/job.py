@@ -1,0 +1,111 @@
+"""One input's run, as plain data that another process or machine can carry out."""
+
+import hashlib
+import json
+import os
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, replace
+from importlib.metadata import version
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from dynvo.config import Config
+from dynvo.datasets import Sequence
+from dynvo.errors import OutputError, describe_error
+from dynvo.pipeline.source import Source
+from dynvo.results import layout
+from dynvo.results.folder import OutputFolder
+from dynvo.results.reader import read_summary
+
+if TYPE_CHECKING:
+    from dynvo.pipeline.run import Flag
+
+Summary = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Source
+    config: Config
+    out: Path
+    masks: bool = False
+    static_map: bool = False
+    voxel: float | None = None
+    view: bool = False
+    overwrite: bool = False
+
+    def run(
+        self, sequence: Sequence, stop: "Flag | None" = None, on_frame: Callable[..., None] = lambda _: None
+    ) -> Summary:
+        """`sequence` is the source, opened."""
+        from dynvo.odometry import Odometry  # these two are slow to load
+        from dynvo.pipeline.run import track_sequence
+
+        instances = self.source.options.get("instances")
+        if instances and Path(instances).resolve() == (self.out / layout.MASKS).resolve():
+            raise OutputError(f"{instances}: is an input, and would be replaced; give --out another folder")
+        about = {"input": asdict(self.source), "fingerprint": self.fingerprint(sequence)}
+        options = {
+            name: getattr(self, name) for name in ("masks", "static_map", "voxel", "view", "overwrite")
+        }
+        odometry = Odometry(sequence.camera, self.config, imu=sequence.imu)
+        return track_sequence(
+            sequence, odometry, self.out, on_frame=on_frame, stop=stop, about=about, **options
+        )
+
+    def attempt(self, stop: "Flag | None" = None) -> Summary:
+        """As one of several: what is done is not done again, and a failure is only reported."""
+        try:
+            sequence = self.source.open()
+            return self.done(sequence) or self.renewed(sequence).run(sequence, stop)
+        except Exception as error:
+            return failure(describe_error(error))
+
+    def done(self, sequence: Sequence) -> Summary | None:
+        """The summary of an earlier, complete run of this job, if its files are all there."""
+        summary = read_summary(self.out)
+        same = not self.overwrite and summary.get("fingerprint") == self.fingerprint(sequence)
+        if (
+            same
+            and summary["state"] == "complete"
+            and OutputFolder(self.out).is_whole(layout.run_files(plots=False))
+        ):
+            return summary | {"skipped_run": True}
+        return None
+
+    def renewed(self, sequence: Sequence) -> "Job":
+        """It may replace what an earlier try of the same job left."""
+        same = read_summary(self.out).get("fingerprint") == self.fingerprint(sequence)
+        return replace(self, overwrite=self.overwrite or same)
+
+    def fingerprint(self, sequence: Sequence) -> str | None:
+        """A digest of what decides the results, but for the images themselves. A live camera has none."""
+        if sequence.live:
+            return None
+        options = self.source.options
+        files = [self.config.weights, options.get("ignore", ""), *options.get("calibration", [])]
+        facts = [version("dynvo"), asdict(self.source), asdict(sequence.camera), len(sequence)]
+        facts += [
+            self.config.model_dump(mode="json", exclude={"threads"}),
+            self.masks,
+            self.static_map,
+            self.voxel,
+        ]
+        digest = hashlib.sha256(json.dumps(facts, default=str).encode())
+        for name in filter(os.path.isfile, files):
+            digest.update(Path(name).read_bytes())
+        return digest.hexdigest()[:16]
+
+
+def failure(message: str) -> Summary:
+    return {"state": "failed", "error": message}
+
+
+def limit_threads(count: int | None) -> None:
+    """For the whole process. Call it while no other thread is in OpenCV."""
+    if count:
+        import cv2
+        from threadpoolctl import threadpool_limits
+
+        cv2.setNumThreads(count)
+        threadpool_limits(count)

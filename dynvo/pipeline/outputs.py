@@ -1,0 +1,71 @@
+"""Everything that a run writes: the result files, the recording and the static map."""
+
+from contextlib import ExitStack
+from time import monotonic
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from dynvo.imaging.lens import Lens
+from dynvo.result import Internals, Result
+from dynvo.results import ResultWriter, layout
+from dynvo.results.cloud import StaticMap
+from dynvo.results.ply import ply_bytes
+from dynvo.viewer import Recorder
+
+if TYPE_CHECKING:
+    from dynvo.odometry import Odometry
+
+
+class Tracked(NamedTuple):
+    image: np.ndarray
+    source: str  # its file or message
+    result: Result
+    internals: Internals
+
+
+class Outputs:
+    def __init__(
+        self, writer: ResultWriter, lens: Lens, static_map: bool, watched: bool, patience: float
+    ) -> None:
+        """Rows are written every `patience` seconds, since many at once are cheaper."""
+        self.writer, self.patience, self.due = writer, patience, 0.0
+        self.recorder = Recorder(writer.folder.grow(layout.RECORDING), lens, watched)
+        self.map = StaticMap(lens) if static_map else None
+        self.waiting: list[Tracked] = []
+
+    def add(self, step: Tracked) -> None:
+        self.waiting.append(step)
+        if monotonic() >= self.due:
+            self._write_rows()
+        self.recorder.add(step.image, step.result, step.internals)
+        if self.map:
+            self.map.add(step.image, step.result)
+
+    def finish(self, odometry: "Odometry", state: str, summary: dict[str, Any], voxel: float | None) -> None:
+        poses, hindsight, writer = odometry.poses(), odometry.hindsight(), self.writer
+        with ExitStack() as ending:
+            ending.callback(self.recorder.finish, poses)  # even if the other files cannot be finished
+            self._write_rows()
+            writer.finish(poses, odometry.submaps(), hindsight, summary)
+            if self.map:
+                upright = writer.summary["gravity"] is not None
+                T_map_world = writer.summary["T_level_world"] if upright else np.eye(4)
+                cloud = self.map.cloud(T_map_world @ writer.T_camera_tracked @ poses, hindsight.labels, voxel)
+                comments = f"voxel_size {cloud.voxel:.6g}", f"world {'level' if upright else 'camera'}"
+                writer.folder.replace({layout.MAP: ply_bytes(cloud.vertices, *comments)})
+                writer.update(
+                    {
+                        "map": {
+                            "points": len(cloud.vertices),
+                            "voxel_m": cloud.voxel,
+                            "T_map_world": T_map_world,
+                        }
+                    }
+                )
+            writer.update({"state": state})  # last, so that only a whole folder says "complete"
+
+    def _write_rows(self) -> None:
+        steps, self.waiting, self.due = self.waiting, [], monotonic() + self.patience
+        if steps:
+            self.writer.add([step.result for step in steps], [step.source for step in steps])
