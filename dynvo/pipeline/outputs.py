@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from dynvo.imaging.lens import Lens
-from dynvo.result import Internals, Result
+from dynvo.result import Result
 from dynvo.results import ResultWriter, layout
 from dynvo.results.cloud import StaticMap
 from dynvo.results.ply import ply_bytes
 from dynvo.viewer import Recorder
+from dynvo.viewer.pending import Internals
 
 if TYPE_CHECKING:
     from dynvo.odometry import Odometry
@@ -47,7 +48,7 @@ class Outputs:
         with ExitStack() as ending:
             ending.callback(self.recorder.finish, poses)  # even if the other files cannot be finished
             self._write_rows()
-            writer.finish(poses, odometry.submaps(), hindsight, summary)
+            writer.finish(poses, getattr(odometry, "submaps", lambda: [0] * len(poses))(), hindsight, summary)
             if self.map:
                 upright = writer.summary["gravity"] is not None
                 T_map_world = writer.summary["T_level_world"] if upright else np.eye(4)

@@ -21,6 +21,7 @@ from dynvo.results import ResultWriter, layout
 from dynvo.results.folder import OutputFolder
 from dynvo.runtime.queues import Behind, read_ahead
 from dynvo.viewer import Window, has_display
+from dynvo.viewer.pending import Internals
 
 if TYPE_CHECKING:
     from dynvo.odometry import Odometry
@@ -73,7 +74,7 @@ def track_sequence(
     started, state = perf_counter(), "failed"
     seconds: list[float] = []
     # With no core to spare, decoding and writing would stall the threads that track. So they take turns.
-    bursts = not sequence.live and odometry.describe()["threads"] >= max(cv2.getNumberOfCPUs(), 2)
+    bursts = not sequence.live and odometry.describe().get("threads", 2) >= max(cv2.getNumberOfCPUs(), 2)
     with closing(_tracked(sequence, odometry, seconds, bursts)) as tracked, ExitStack() as ending:
         first = next(tracked)  # input that fails at once leaves `out` as it was
         ending.enter_context(folder.locked()).clear(layout.run_files(), planned, overwrite)
@@ -135,4 +136,4 @@ def _tracked(
         except InputError as error:
             raise InputError(f"{frame.source}: {error}") from None
         seconds.append(perf_counter() - start)
-        yield Tracked(frame.image, frame.source, result, odometry.internals())
+        yield Tracked(frame.image, frame.source, result, getattr(odometry, "internals", Internals)())

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import rerun as rr
 
-from dynvo.result import Internals, Result
+from dynvo.result import Result
+from dynvo.viewer.pending import Internals
 
 
 class Shown(NamedTuple):

@@ -7,10 +7,11 @@ import cv2
 import numpy as np
 import rerun as rr
 
-from dynvo.result import STATIC, UNKNOWN, Internals, Result
+from dynvo.result import STATIC, UNKNOWN, Result
 from dynvo.results.colours import COLOURS, colour_of
 from dynvo.viewer.entries import Entries, Entry, Shown, packed
 from dynvo.viewer.flow_pictures import twist_picture
+from dynvo.viewer.pending import Internals
 
 PICTURE_PIXELS, DEPTH_PIXELS = 160_000, 12_000
 JPEG_BYTES = 50_000

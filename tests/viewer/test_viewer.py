@@ -26,8 +26,8 @@ from rerun.chunk import RrdReader
 from dynvo import Camera
 from dynvo.imaging.lens import Lens
 from dynvo.pipeline import track_sequence
-from dynvo.result import Internals
 from dynvo.viewer import Recorder, Window
+from dynvo.viewer.pending import Internals
 
 
 def read_back(path):
