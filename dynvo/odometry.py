@@ -9,15 +9,18 @@ from dynvo.camera import Camera, Imu
 from dynvo.config import Config
 from dynvo.depth.intake import Intake, Measurement
 from dynvo.direct.frame import Frame
+from dynvo.errors import ConfigError
+from dynvo.geometry.axes import in_axes, level_world
 from dynvo.imaging.filters import invert
+from dynvo.localisation.inertial import checked_rows
 from dynvo.localisation.localiser import Localiser
 from dynvo.objects import Hindsight, ObjectTracker
-from dynvo.result import MovingObject, Result
+from dynvo.result import Internals, MovingObject, Result
 from dynvo.runtime.stopwatch import Stopwatch
 from dynvo.runtime.threads import Threads
 from dynvo.sceneflow import SceneFlow
 from dynvo.sceneflow.frames import Prepared
-from dynvo.segmentation.segmenter import Segmenter
+from dynvo.segmentation.segmenter import Segmentation, Segmenter
 
 
 class Odometry:
@@ -27,11 +30,17 @@ class Odometry:
         self.camera, self.config, self.imu = camera, config or Config(), imu
         c = self.config
         self._network = SceneFlow(c.weights, c.device, c.iterations, c.scene_scale)
-        self._threads, self._watch = Threads(c.threads or self._network.useful_threads), Stopwatch()
-        self._intake = Intake(camera, c, self._network.needs_colour)
+        self._threads = Threads(c.threads or self._network.useful_threads)
+        self.reset()
+
+    def reset(self) -> None:
+        """Forgets every frame so far. The next one starts a new world."""
+        c, self._watch = self.config, Stopwatch()
+        self._intake = Intake(self.camera, c, self._network.needs_colour)
         self._segmenter = Segmenter(self._network, c.iterations, self._threads, self._watch)
-        self._localiser = Localiser(c.keyframes)
+        self._localiser = Localiser(c.keyframes, self.imu)
         self._objects = ObjectTracker()
+        self._segmentation: Segmentation | None = None
 
     def track(
         self,
@@ -49,6 +58,7 @@ class Odometry:
         On the image's pixels: nothing is used where `ignore` is true, and `instances` numbers known things.
         `imu` is N×7, the IMU's rows since the last frame: seconds, rad/s and m/s².
         """
+        imu = checked_rows(imu)
         with self._threads.frame():
             with self._watch.step("depth"):
                 measurement = self._intake.take(image, depth, right, time, ignore, instances)
@@ -61,53 +71,82 @@ class Odometry:
                     measurement.noise,
                     measurement.time,
                 )
-            (self._follow if self._localiser.path else self._begin)(measurement, prepared, frame)
+            (self._follow if self._localiser.path else self._begin)(measurement, prepared, frame, imu)
             return self._result(frame)
 
-    def _begin(self, measurement: Measurement, prepared: Prepared, frame: Frame) -> None:
+    def _begin(
+        self, measurement: Measurement, prepared: Prepared, frame: Frame, imu: np.ndarray | None
+    ) -> None:
         self._segmenter.begin(frame, prepared)
-        self._localiser.begin(frame, self._segmenter.memory.belief)
+        self._localiser.begin(frame, self._segmenter.memory.belief, imu)
         self._objects.begin(measurement, frame)
 
-    def _follow(self, measurement: Measurement, prepared: Prepared, frame: Frame) -> None:
+    def _follow(
+        self, measurement: Measurement, prepared: Prepared, frame: Frame, imu: np.ndarray | None
+    ) -> None:
         segmenter, localiser, objects = self._segmenter, self._localiser, self._objects
-        interval = measurement.interval
+
+        with self._watch.step("camera"):
+            prediction = localiser.predict(frame, imu)
 
         # Scene flow, its rigid clusters, and the static one.
-        predict = partial(objects.predict, frame, localiser.fix.pose)
-        expected = localiser.expected(interval), localiser.predicts(interval)
-        segmentation = segmenter.segment(frame, prepared, *expected, predict)
+        movers = partial(objects.predict, frame, localiser.fix.T_world_camera)
+        segmentation = self._segmentation = segmenter.segment(frame, prepared, prediction, movers)
         static = segmentation.static
 
         with self._watch.step("camera"):
-            if static.is_valid:
+            fix = localiser.locate(segmentation, measurement.fault)
+            if fix.measured and static.is_valid:
                 self._intake.calibrate(static.samples, segmentation.flow.previous, static.alignment.motion)
-            fix = localiser.refine(frame, interval, static.T_previous_camera, static.weights)
 
         with self._watch.step("objects"):
-            if lost := fix.status == "lost":
+            if not fix.measured or segmentation.overturn:
                 objects.coast(measurement, frame)
             else:
-                objects.update(
-                    measurement, segmentation, localiser.step(fix, static.T_previous_camera), fix.pose
-                )
-            segmenter.remember(segmentation, lost, objects.moving_cells(), objects.tracked_cells())
+                measurement = measurement._replace(interval=localiser.clock.interval)
+                objects.update(measurement, segmentation, fix.T_previous_camera, fix.T_world_camera)
+            segmenter.remember(
+                segmentation, fix.status == "lost", objects.moving_cells(), objects.tracked_cells()
+            )
 
         with self._watch.step("camera"):  # now that the movers are known, keyframes can leave them out
-            localiser.accept(frame, interval, fix, segmenter.memory.belief, static.weights)
+            localiser.accept(segmenter.memory.belief)
 
     def _result(self, frame: Frame) -> Result:
-        fix = self._localiser.fix
+        localiser, fix = self._localiser, self._localiser.fix
         with self._watch.step("objects"):
             movers, mask = self._objects.report()
-        number, depth = len(self._localiser.path) - 1, invert(frame.inverse_depth)
+        down = self._objects.down if (down := localiser.inertial.down) is None else down
         return Result(
-            number, frame.time, fix.pose.copy(), fix.covariance.copy(), fix.status, movers, depth, mask
+            frame=len(localiser.path) - 1,
+            time=frame.time,
+            pose=fix.T_world_camera.copy(),
+            covariance=localiser.covariance(),
+            status=fix.status,
+            objects=movers,
+            depth=invert(frame.inverse_depth),
+            mask=mask,
+            reason=fix.reason,
+            submap=localiser.submaps.current,
+            odom_pose=localiser.T_odom_camera.copy(),
+            twist=localiser.twist(),
+            gravity=None if down is None else down.copy(),
         )
+
+    def in_body(self, result: Result) -> Result:
+        """The result of the body that `camera_to_body` gives, in a world with z up."""
+        if self.config.camera_to_body is None:
+            raise ConfigError("the body's axes need the setting camera_to_body")
+        T_body_camera = np.array(self.config.camera_to_body)
+        return in_axes(result, T_body_camera, level_world(T_body_camera, result.gravity))
 
     def poses(self) -> np.ndarray:
         """N×4×4: every frame's T_world_camera so far, after the adjustments that followed it."""
         return self._localiser.poses()
+
+    def submaps(self) -> np.ndarray:
+        """Every frame's submap so far, after the joins that followed it."""
+        return self._localiser.final_submaps()
 
     def backdated(self) -> dict[float, list[MovingObject]]:
         """By a frame's time: the movers in it that only later frames proved. They are in its live world."""
@@ -117,13 +156,21 @@ class Odometry:
         """Every frame's movers and labels, as all the frames so far show them."""
         return self._objects.history.hindsight()
 
+    def internals(self) -> Internals:
+        """The last frame's scene flow and rigid clusters, and the keyframes, for display."""
+        field, clusters = self._segmentation.on_grid() if self._segmentation else (None, None)
+        return Internals(field, clusters, self._localiser.keyframes.T_world_keyframe.copy())
+
     def describe(self) -> dict[str, Any]:
-        """For summary.json: what ran, what it learnt of the shutter, and each step's mean time."""
+        """For summary.json: what ran, what it learnt of the sensors, and each step's mean time."""
         return {
             "settings": self.config.model_dump(mode="json"),
             "weights": self.config.weights,
             "device": str(self._network.device),
             "kernels": self._network.kernels,
+            "threads": self._threads.most,
+            "notes": self._intake.notes() + self._localiser.inertial.notes(),
+            "imu": self._localiser.inertial.describe(),
             "readout_s": float(self._localiser.keyframes.readout.values[0]),
             "stage_ms": self._watch.milliseconds(len(self._localiser.path)),
         }

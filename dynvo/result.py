@@ -22,6 +22,7 @@ class MovingObject:
     covariance: np.ndarray  # 3×3, of the velocity
     confidence: float = 1  # the chance that it really moves
     label: int | None = None  # the caller's own instance number
+    visible: bool = True  # False in the files while it is hidden, between two sightings
 
     @property
     def speed(self) -> float:
@@ -83,3 +84,12 @@ class Result:
     def __getstate__(self) -> dict[str, Any]:
         """The drawn labels are larger than all the rest, and can be drawn again."""
         return {name: value for name, value in vars(self).items() if name != "labels"}
+
+
+@dataclass(frozen=True)
+class Internals:
+    """What the steps made of the last frame. The grid has a cell for 8×8 working pixels."""
+
+    field: np.ndarray | None  # rows×columns×7: T_previous_camera as tx ty tz qx qy qz qw; None at first
+    clusters: np.ndarray | None  # rows×columns: each cell's rigid cluster from 1, or 0 for none
+    keyframes: np.ndarray  # K×4×4: T_world_camera of every keyframe so far

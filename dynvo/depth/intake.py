@@ -28,6 +28,7 @@ class Measurement(NamedTuple):
     noise: Noise
     time: float
     interval: float  # seconds since the previous frame
+    fault: str = ""  # why the depth is all holes, if the source cannot be trusted now
 
 
 class Intake:
@@ -86,6 +87,9 @@ class Intake:
         """Learns the depth source's errors from the last frame's static samples."""
         self.source.calibrate(samples, previous, T_previous_camera)
 
+    def notes(self) -> list[str]:
+        return []
+
     def _checked_time(self, time: float | None) -> float:
         if not isinstance(time, Real) or not np.isfinite(time):
             raise InputError(f"time= must be the image's stamp in seconds: got {time!r}")
@@ -97,7 +101,7 @@ class Intake:
         """Intrinsics for another size put the principal point near a corner, or outside the image."""
         cx, cy = self.camera.cx, self.camera.cy
         low, high = sorted([(cx + 0.5) / image.shape[1], (cy + 0.5) / image.shape[0]])
-        if not self.config.cropped and (low < 0 or high > 1 or high < 0.34 or low > 0.74):
+        if not self.config.cropped and (low < 0 or high > 1 or high < 0.43 or low > 0.58):
             raise InputError(
                 f"the intrinsics do not fit a {size_of(image)} image: their principal point is "
                 f"({cx:g}, {cy:g}). Scale them with the image, or set `cropped: true` if it is a crop"

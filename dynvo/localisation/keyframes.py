@@ -19,6 +19,7 @@ from dynvo.runtime.native import kernels, threads
 LANDMARKS = 48  # samples that stand for a keyframe when overlaps are judged
 MAX_KEYFRAMES = 200
 MIN_SUPPORT, MIN_INLIER_RATIO = 15, 0.35  # of a valid match: the inliers' weight, and their share
+SURE_INLIER_RATIO = 0.45  # of one that had no pose to start from
 USED_AT_ONCE = 3
 HALF_OVERLAP_PARALLAX = 0.25  # radians of parallax at which a landmark counts half
 MIN_OVERLAP = 0.15
@@ -66,14 +67,18 @@ class Match:
         inliers = self.alignment.inliers
         return inliers.support >= max(MIN_SUPPORT, MIN_INLIER_RATIO * inliers.shown)
 
+    @property
+    def is_sure(self) -> bool:
+        inliers = self.alignment.inliers
+        return inliers.support >= max(MIN_SUPPORT, SURE_INLIER_RATIO * inliers.shown)
+
 
 class Keyframes:
-    """Each lies in a submap. One starts when tracking is lost, and joins an old one that is found again."""
+    """The map. A keyframe keeps its number and its pose for good, and its samples while there is room."""
 
     def __init__(self) -> None:
         self.T_world_keyframe = np.empty((0, 4, 4))  # of every keyframe there has been, by number
         self.submaps = np.empty(0, int)
-        self.submap = 0  # the camera's
         self.kept: list[Keyframe] = []  # those that still have their samples, oldest first
         self.graph = PoseGraph()
         # Seconds from the top row's exposure to the bottom one's. A rotation shears a rolling shutter's
@@ -82,7 +87,9 @@ class Keyframes:
             [READOUT_SIGMA], MIN_READOUT_SIGMA, kernels.linearise_readout, stride=3
         )
 
-    def add(self, query: Query, T_world_camera: np.ndarray, belief: np.ndarray) -> Keyframe | None:
+    def add(
+        self, query: Query, T_world_camera: np.ndarray, belief: np.ndarray, submap: int
+    ) -> Keyframe | None:
         """None if too little of the frame is static. The least recently used keyframe makes room."""
         frame = query.frame
         samples = select_samples(frame, belief)
@@ -93,7 +100,7 @@ class Keyframes:
         number = len(self.submaps)
         self.kept.append(Keyframe(number, samples, PlaceDescriptor(frame), frame.time, weight, query.twist))
         self.T_world_keyframe = np.concatenate([self.T_world_keyframe, T_world_camera[None]])
-        self.submaps = np.append(self.submaps, self.submap)
+        self.submaps = np.append(self.submaps, submap)
         return self.kept[-1]
 
     def revise_twist(self, time: float, twist: np.ndarray) -> None:
@@ -101,9 +108,11 @@ class Keyframes:
         if self.kept and self.kept[-1].place.time == time:
             self.kept[-1].twist = twist
 
-    def overlapping(self, frame: Frame, T_world_camera: np.ndarray) -> tuple[list[Keyframe], float]:
-        """This submap's keyframes that best cover the view from this pose, and the best overlap, up to 1."""
-        here = [keyframe for keyframe in self.kept if self.submaps[keyframe.number] == self.submap]
+    def overlapping(
+        self, frame: Frame, T_world_camera: np.ndarray, submap: int
+    ) -> tuple[list[Keyframe], float]:
+        """The submap's keyframes that best cover the view from this pose, and the best overlap, up to 1."""
+        here = [keyframe for keyframe in self.kept if self.submaps[keyframe.number] == submap]
         if not here:
             return [], 0
         T_camera_keyframe = inverse(T_world_camera) @ self.T_world_keyframe[[k.number for k in here]]
@@ -175,15 +184,10 @@ class Keyframes:
         recent = sorted(self.kept, key=lambda keyframe: -keyframe.last_used)[:WINDOW]
         self.T_world_keyframe = self.graph.adjusted(self.T_world_keyframe, [k.number for k in recent])
 
-    def start_submap(self, keyframe: Keyframe) -> None:
-        self.submap = self.submaps[keyframe.number] = keyframe.number
+    def join(self, submap: int, older: int, T_old_new: np.ndarray) -> None:
+        moved = self.submaps == submap
+        self.T_world_keyframe[moved], self.submaps[moved] = T_old_new @ self.T_world_keyframe[moved], older
 
-    def join(self, submap: int, T_old_new: np.ndarray | None) -> None:
-        """Moves the camera into that submap, and its own submap with it if their relative pose is known."""
-        if T_old_new is not None:
-            moved = self.submaps == self.submap
-            self.T_world_keyframe[moved], self.submaps[moved] = (
-                T_old_new @ self.T_world_keyframe[moved],
-                submap,
-            )
-        self.submap = submap
+    def forget(self, since: float) -> None:
+        """Drops the samples of those that were used at that time or later."""
+        self.kept = [keyframe for keyframe in self.kept if keyframe.last_used < since]

@@ -1,165 +1,298 @@
-"""The camera's pose: the static cluster's motion, refined against keyframes."""
+"""The camera's pose: the static cluster's motion, refined against keyframes, or else coasted."""
 
-from math import hypot
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from dynvo.direct.alignment import CORRELATION_FACTOR
+from dynvo.camera import Imu
 from dynvo.direct.frame import Frame
+from dynvo.direct.observability import twist_units
 from dynvo.geometry.se3 import from_vector, inverse, to_vector
+from dynvo.localisation.clock import Clock
+from dynvo.localisation.inertial import Inertial
 from dynvo.localisation.keyframes import Keyframes, Match, Query
 from dynvo.localisation.motion_model import MotionModel
-from dynvo.localisation.path import Path
+from dynvo.localisation.path import UNANCHORED, Path, Row
 from dynvo.localisation.places import PlaceDescriptor
+from dynvo.localisation.pose_filter import PoseFilter
+from dynvo.localisation.relocaliser import Relocaliser
+from dynvo.localisation.sighting import Observed, Sighting, complete, observed_pose, observed_step
+from dynvo.localisation.submaps import Submaps
+from dynvo.localisation.uncertainty import RecentDrift, fit_covariance, motion_covariance
 from dynvo.result import Status
+from dynvo.segmentation.backdrop import Overturn
+from dynvo.segmentation.prediction import Prediction
+from dynvo.segmentation.segmenter import Segmentation
 
-NEW_KEYFRAME_BELOW = 0.7  # likeness to the best one, or share of the static view that they know
-COASTING_TIME = 0.5  # seconds over which a lost camera comes to rest
-LONGEST_GUESS = 0.3  # seconds of motion that are extrapolated
-READOUT_EVERY = 2  # frames
-CONSTRAIN_EVERY = 8  # frames
-SHIFT = np.repeat([1, 0], 3)
+NEW_KEYFRAME_BELOW = 0.7  # overlap with the best one, or share of the static view that they cover
+READOUT_EVERY, CONSTRAIN_EVERY = 2, 8  # frames
 WEAK_ABOVE = 0.02  # radians, or that share of the scene's depth
-PLACES_TRIED = 5
-# Blur, rolling shutters and errors of scale spoil all samples alike, by these shares of a step.
-ROTATION_ERROR, SCALE_ERROR = np.repeat([0.12, 0.25], 3), 0.015
+STEP_PIXELS = 1  # the sigma of a measured step
+UNMEASURED_SPEED = 0.5  # radians or scene depths a second: the sigma of a step that the flow did not give
+PROBATION = 2  # frames that are weak after a lost one
+WIDE_BASELINE_FRAMES = 2  # after the last measured one, in which corners may stand in for the flow
+LONGEST_MEND = 10  # seconds of the path that are corrected when the world proves to be a mover
 
 
 class Fix(NamedTuple):
-    pose: np.ndarray
-    covariance: np.ndarray
+    T_world_camera: np.ndarray
+    T_previous_camera: np.ndarray  # the camera's own motion, without any correction of its pose
+    covariance: np.ndarray  # of this frame's own error, within its submap
     status: Status
-    match: Match | None = None
+    reason: str = ""
+    measured: bool = True  # in every direction
+    match: Match | None = None  # if it is measured against keyframes
     overlap: float = 0
-    jumped: bool = False  # onto an old island, so the step from the last pose is not the camera's motion
 
 
 class Localiser:
-    def __init__(self, use_keyframes: bool) -> None:
+    """For each frame after `begin`: `predict`, `locate`, then `accept`."""
+
+    def __init__(self, use_keyframes: bool, imu: Imu | None) -> None:
         self.use_keyframes = use_keyframes
-        self.keyframes = Keyframes()
-        self.fix = Fix(np.eye(4), 1e-12 * np.eye(6), "ok")
-        self.velocity = np.zeros(6)  # per second, in the camera's frame
-        self.adrift = False  # lost, with no keyframe since to say where the camera is
-        self.path, self.motion_model, self.jitter = Path(), MotionModel(), 0.0
+        self.keyframes, self.submaps, self.path = Keyframes(), Submaps(), Path()
+        self.inertial = Inertial(imu)
+        self.fix = Fix(np.eye(4), np.eye(4), 1e-12 * np.eye(6), "ok")
+        self.T_odom_camera = np.eye(4)
+        self._relocaliser, self._drift = Relocaliser(self.keyframes), RecentDrift()
+        self._probation = self._unmeasured = 0  # frames: still to be weak, and since the last measured one
+        self._anchor, self._variance = UNANCHORED, 1e-12  # for the path
 
-    def begin(self, frame: Frame, belief: np.ndarray) -> None:
-        self.query = Query(frame, belief, np.zeros(6))
-        self.accept(frame, 0, self.fix, belief, belief)
+    def begin(self, frame: Frame, belief: np.ndarray, imu_rows: np.ndarray | None) -> None:
+        self.clock, self._query = Clock(frame.time), Query(frame, belief, np.zeros(6))
+        self._units = twist_units(frame)
+        self.motion = MotionModel(np.eye(4), self._units)
+        self.inertial.predict(frame.time, imu_rows)
+        self.accept(belief)
 
-    def predicts(self, interval: float) -> bool:
-        """Whether `expected` is more than a guess."""
-        return len(self.path) > 1 and self.fix.status != "lost" and interval < LONGEST_GUESS
-
-    def step(self, fix: Fix, motion: np.ndarray | None) -> np.ndarray:
-        """The motion from the fix's camera into the last: the static cluster's, which no keyframe jolts."""
-        return inverse(self.fix.pose) @ fix.pose if motion is None else motion
-
-    def expected(self, interval: float) -> np.ndarray:
-        """The motion from the next camera into the last."""
-        return from_vector(self.velocity * min(interval, LONGEST_GUESS))
-
-    def refine(self, frame: Frame, interval: float, motion: np.ndarray | None, trust: np.ndarray) -> Fix:
-        """`motion` is the static cluster's, if there is one; `trust` weighs the frame's cells."""
-        units = np.array([1 / frame.mean_inverse_depth] * 3 + [1] * 3)
-        # A measured step is good to about a pixel; an unmeasured one, to a brisk turn of the hand.
-        prior_sigma = units * (0.5 * interval if motion is None else 1 / frame.camera.fx)
-        step = self.expected(interval) if motion is None else motion
-        guess = self.fix.pose @ step
-        self.motion_model.step(twist := to_vector(step), interval, self.predicts(interval))
-        self.query = Query(frame, trust, self.motion_model.now)
-        self.keyframes.revise_twist(self.path.rows[-1][0], self.motion_model.before)
-        unrefined = Fix(
-            guess, self.fix.covariance + np.diag(prior_sigma**2), "lost" if motion is None else "weak"
+    def predict(self, frame: Frame, imu_rows: np.ndarray | None) -> Prediction:
+        self.clock.tick(frame.time)
+        self.motion.predict(self.clock.interval)
+        self.inertial.predict(frame.time, imu_rows)
+        if frame.measured.any():
+            self._units = twist_units(frame)
+        source = self.inertial.filter if self.inertial.is_proven and self.inertial.filter else self.motion
+        slack = abs(self.clock.alternative / self.clock.interval - 1)
+        reliable = source is not self.motion or self.motion.steady
+        binding = source is not self.motion
+        self._prediction = Prediction.of(
+            frame, source.T_previous_camera, source.step_tolerance(), slack, reliable, binding
         )
-        if not self.use_keyframes:
-            return unrefined
+        return self._prediction
 
-        keyframes, overlap = self.keyframes.overlapping(frame, guess)
-        fix = unrefined
-        if keyframes:
-            prior = np.diag(prior_sigma**-2.0)
-            match = self.keyframes.match(keyframes, self.query, guess, prior)
-            if second_try := not match.is_valid and motion is not None:  # the cluster may have been a mover
-                coasted = self.fix.pose @ self.expected(interval)
-                match = self.keyframes.match(keyframes, self.query, coasted, prior)
-            if match.is_valid:
-                covariance = np.linalg.inv(
-                    match.alignment.information / CORRELATION_FACTOR + np.linalg.inv(unrefined.covariance) / 4
-                )
-                # A pose far from where the flow led is a jump, however well it fits.
-                doubt = np.hypot(np.sqrt(covariance.diagonal()), to_vector(match.alignment.motion) / 2)
-                firm = (doubt < WEAK_ABOVE * units).all() and self.fix.status != "lost" and not second_try
-                travel, turn = (hypot(*part) for part in twist.reshape(2, 3).tolist())
-                covariance += np.diag(
-                    (ROTATION_ERROR * turn * units) ** 2 + (SCALE_ERROR * travel * SHIFT) ** 2
-                )
-                fix = Fix(match.T_world_camera, covariance, "ok" if firm else "weak", match, overlap)
-        return self._recognise(frame, fix, trust) or fix
-
-    def _recognise(self, frame: Frame, fix: Fix, trust: np.ndarray) -> Fix | None:
-        """Tries a keyframe that the pose cannot lead to: any if it is unsure, else one of an older island."""
-        keyframes = self.keyframes
-        # One frame that the static cluster has placed is not yet unsure, and corners are slow to find.
-        unsure = not fix.match and (fix.status == "lost" or not self.fix.match)
-        others = [k for k in keyframes.kept if unsure or keyframes.submaps[k.number] < keyframes.submap]
-        if not others:
-            return None
-        place = PlaceDescriptor(frame)
-        ranked = np.argsort([-place.thumbnail @ keyframe.place.thumbnail for keyframe in others])[
-            :PLACES_TRIED
-        ]
-        keyframe = others[ranked[len(self.path) % len(ranked)]]
-        if fix.match and place.thumbnail @ keyframe.place.thumbnail < 0.5 * len(place.thumbnail):
-            return None
-        if (motion := keyframe.place.locate(place)) is None:
-            return None
-        rough = keyframes.T_world_keyframe[keyframe.number] @ inverse(motion)
-        match = keyframes.match([keyframe], self.query, rough)
-        if not match.is_valid:
-            return None
-        submap = int(keyframes.submaps[keyframe.number])
-        keyframes.join(submap, match.T_world_camera @ inverse(fix.pose) if fix.match else None)
-        return Fix(
-            match.T_world_camera,
-            np.linalg.inv(match.alignment.information / CORRELATION_FACTOR + np.eye(6)),
-            "weak",
-            match,
-            1,
-            True,
+    def locate(self, segmentation: Segmentation, fault: str) -> Fix:
+        """`fault` says why the frame's depth cannot be used, if so."""
+        if segmentation.overturn:
+            self._mend(segmentation.overturn)
+        sighting = self._sight(
+            segmentation,
+            None if fault else observed_step(segmentation, self.fix.measured, self.fix.status == "lost"),
+            fault,
         )
+        fix, reason = self._measure(sighting), fault or segmentation.static.fault
+        if fix and self.inertial.overrules(fix.T_world_camera, fix.covariance, segmentation.static.samples):
+            fix, sighting, reason = None, Sighting(), "the view moves but the IMU does not"
+        self.fix = self._follow(fix) if fix else self._coast(sighting, reason)
+        return self.fix
 
-    def accept(self, frame: Frame, interval: float, fix: Fix, belief: np.ndarray, trust: np.ndarray) -> None:
-        """Takes the fix as this frame's, and keeps the frame if the keyframes cover it poorly."""
-        if fix.status == "lost":
-            self.velocity *= np.exp(-interval / COASTING_TIME)
-        elif interval and not fix.jumped and self.fix.status != "lost":
-            self.velocity = to_vector(inverse(self.fix.pose) @ fix.pose) / self.motion_model.taken
-        keyframes, anchor = self.keyframes, self.path.anchor
-        self.adrift = not fix.match and (fix.status == "lost" or self.adrift)
-        stale = True
-        if fix.match:
-            stale = min(fix.overlap, keyframes.revise(fix.match, belief)) < NEW_KEYFRAME_BELOW
-            anchor = fix.match.keyframes[0].number
+    def accept(self, belief: np.ndarray) -> None:
+        """Adds the fix to the path, and keeps the frame if the keyframes cover it poorly."""
+        fix, match, keyframes, added = self.fix, self.fix.match, self.keyframes, None
+        covered = min(fix.overlap, keyframes.revise(match, belief)) if match else 0
+        if match:
+            self._anchor, self._variance = match.keyframes[0].number, fix.covariance[:3, :3].trace() / 3
             if fix.status == "ok" and len(self.path) % READOUT_EVERY == 0:
-                keyframes.learn_readout(fix.match)
-        added = None
-        if (
-            self.use_keyframes
-            and fix.status != "lost"
-            and stale
-            and (added := keyframes.add(self.query, fix.pose, belief))
-        ):
-            anchor = added.number
-            if self.adrift:
-                keyframes.start_submap(added)
-        if fix.match or fix.status != "weak":  # a chained pose's covariance is drift, which neighbours share
-            self.jitter = fix.covariance[:3, :3].trace() / 3
-        self.path.add(frame.time, fix.pose, self.jitter, fix.jumped, anchor, keyframes.T_world_keyframe)
-        self.fix = fix
-        if fix.match and (added or len(self.path) % CONSTRAIN_EVERY == 0):
-            keyframes.add_constraints(fix.match, added)
+                keyframes.learn_readout(match)
+        if self.use_keyframes and fix.measured and covered < NEW_KEYFRAME_BELOW:
+            added = keyframes.add(self._query, fix.T_world_camera, belief, self.submaps.current)
+            self._anchor = added.number if added else self._anchor
+        pose = fix.T_world_camera
+        if self._anchor != UNANCHORED:
+            pose = inverse(keyframes.T_world_keyframe[self._anchor]) @ pose
+        row = Row(
+            self._anchor, pose, fix.T_previous_camera, self._variance, fix.measured, self.submaps.current
+        )
+        self.path.rows.append(row)
+        if match and (added or len(self.path) % CONSTRAIN_EVERY == 0):
+            keyframes.add_constraints(match, added)
+        self.T_odom_camera = self.T_odom_camera @ fix.T_previous_camera
+        if fix.measured:
+            self.inertial.start(fix.T_world_camera)
+
+    def covariance(self) -> np.ndarray:
+        """Of the last pose: its own error, its keyframes', and that of the guesses under its submap."""
+        shared = self._drift.covariance(self._units[0]) + self.submaps.covariance(self.fix.T_world_camera)
+        return self.fix.covariance + shared
+
+    def twist(self) -> np.ndarray:
+        return self._source().end_twist.copy()
 
     def poses(self) -> np.ndarray:
-        return self.path.adjusted(self.keyframes.T_world_keyframe)
+        if not self.path:
+            return np.empty((0, 4, 4))
+        return self.path.adjusted(self.keyframes.T_world_keyframe, np.array(self.clock.times))
+
+    def final_submaps(self) -> np.ndarray:
+        return self.submaps.after_joins([row.submap for row in self.path.rows])
+
+    def _source(self) -> PoseFilter:
+        """What carries the pose when the images do not."""
+        return self.inertial.filter if self.inertial.is_usable and self.inertial.filter else self.motion
+
+    def _sight(self, segmentation: Segmentation, step: Observed | None, fault: str) -> Sighting:
+        """Times the step, and looks for the keyframes where it leads, or else where the camera should be."""
+        last, static, T_previous_camera = self.fix, segmentation.static, complete(step)
+        timed = T_previous_camera is not None and self.motion.steady
+        self.clock.settle(partial(self.motion.misfit, T_previous_camera, self._units) if timed else None)
+        predicted = self._source()
+        guesses = [predicted.T_world_camera]
+        if T_previous_camera is not None:
+            guesses.insert(0, last.T_world_camera @ T_previous_camera)
+        likeliest = predicted.T_previous_camera if T_previous_camera is None else T_previous_camera
+        start, _, end = self.motion.twists(likeliest, self.clock.interval)
+        self.keyframes.revise_twist(self._query.frame.time, start)
+        self._query = query = Query(segmentation.flow.frame, static.weights, end)
+        if fault or not self.use_keyframes:
+            return Sighting(step, doubt="keyframes are turned off")
+
+        prior = np.diag(self._step_sigmas(T_previous_camera is not None) ** -2.0)
+        for tries, guess in enumerate(guesses):
+            nearby, overlap = self.keyframes.overlapping(query.frame, guess, self.submaps.current)
+            if not nearby or not (match := self.keyframes.match(nearby, query, guess, prior)).is_valid:
+                continue
+            if tries:  # the cluster was a mover
+                return Sighting(
+                    None, observed_pose(match, last.measured), match, overlap, "keyframes contradict the flow"
+                )
+            # Two frames that show the world in every direction vouch for the keyframes that they match.
+            vouched = T_previous_camera is not None and last.measured
+            pose = Observed(match.T_world_camera) if vouched else observed_pose(match, last.measured)
+            return Sighting(step, pose, match, overlap, segmentation.doubt)
+        if step is None and (match := self._match_corners()):
+            return Sighting(None, Observed(match.T_world_camera), match, 0, "found by corners alone")
+        return Sighting(step, doubt=segmentation.doubt)
+
+    def _step_sigmas(self, measured: bool) -> np.ndarray:
+        pixel = 1 / self._query.frame.camera.fx
+        return self._units * (STEP_PIXELS * pixel if measured else UNMEASURED_SPEED * self.clock.interval)
+
+    def _match_corners(self) -> Match | None:
+        """Against the last keyframe, across a step too long for the flow, if the camera can have made it."""
+        kept = [keyframe for keyframe in self.keyframes.kept[::-1] if keyframe.number == self._anchor]
+        if not kept or self._unmeasured >= WIDE_BASELINE_FRAMES:
+            return None
+        match = self._relocaliser.locate(self._query, kept[0], PlaceDescriptor(self._query.frame))
+        possible = match and self._prediction.allows(inverse(self.fix.T_world_camera) @ match.T_world_camera)
+        return match if possible else None
+
+    def _measure(self, sighting: Sighting) -> Fix | None:
+        """The fix, if the images give the pose or the step in every direction."""
+        last, step, predicted = self.fix, complete(sighting.step), self._source().T_previous_camera
+        chained = last.covariance + np.diag(self._step_sigmas(step is not None) ** 2)
+        if complete(sighting.pose) is None or (match := sighting.match) is None:
+            if step is None:
+                return None
+            return Fix(
+                last.T_world_camera @ step, step, chained, "weak", sighting.doubt or "no keyframe matches"
+            )
+
+        covariance, reason = fit_covariance(match.alignment, chained), sighting.doubt
+        correction = np.abs(to_vector(match.alignment.motion)) / 2
+        limit = WEAK_ABOVE * self._units
+        if step is None:
+            step = inverse(last.T_world_camera) @ match.T_world_camera if last.measured else predicted
+        if (np.hypot(np.sqrt(covariance.diagonal()), correction) > limit).any():
+            reason = reason or ("the pose jumped" if (correction > limit / 2).any() else "the fit is loose")
+        elif not self._prediction.allows(step):
+            reason = reason or "an impossible change of velocity"
+        covariance += motion_covariance(to_vector(step), self._units)
+        status: Status = "weak" if reason else "ok"
+        return Fix(match.T_world_camera, step, covariance, status, reason, True, match, sighting.overlap)
+
+    def _follow(self, fix: Fix) -> Fix:
+        """Acts on a measured fix: it may start a submap, or find an older one."""
+        if not fix.match and self._unmeasured:
+            fix = self._restart(fix)
+        else:
+            self.inertial.observe_pose(fix.T_world_camera, fix.covariance)
+        if self.submaps.current:
+            fix = self._relocalise(fix)
+        if self._probation and fix.status == "ok":
+            fix = fix._replace(status="weak", reason="just after a loss")
+        self._probation, self._unmeasured = max(self._probation - 1, 0), 0
+        interval = self.clock.interval
+        twists = self.motion.twists(fix.T_previous_camera, interval)
+        self.motion.follow(self.clock.times[-1], fix.T_world_camera, fix.covariance, twists)
+        self._drift.add(twists[1] * interval, interval)
+        self.inertial.remember(fix.T_previous_camera)
+        return fix
+
+    def _restart(self, fix: Fix) -> Fix:
+        """Goes on from a coasted pose. After a lost frame, only an IMU keeps it close."""
+        covariance = np.diag(self._step_sigmas(True) ** 2)
+        self.inertial.observe_step(fix.T_previous_camera, covariance)
+        bridged = self._source() is not self.motion
+        pose = self._source().T_world_camera if bridged else fix.T_world_camera
+        if (bridged or not self._probation) and (
+            self.fix.covariance.diagonal() < (WEAK_ABOVE * self._units) ** 2
+        ).all():
+            self.submaps.loosen(pose, self.fix.covariance)
+        else:
+            self.submaps.start(pose, self.fix.covariance)
+            self._anchor = UNANCHORED
+        self.inertial.place(pose)
+        return fix._replace(T_world_camera=pose, covariance=covariance, reason="restarted from a guess")
+
+    def _relocalise(self, fix: Fix) -> Fix:
+        pose, submap = fix.T_world_camera, self.submaps.current
+        if not (found := self._relocaliser.search(self._query, pose, submap, self.submaps.covariance(pose))):
+            return fix
+        older, match = found
+        T_old_new = match.T_world_camera @ inverse(pose)
+        self.keyframes.join(submap, older, T_old_new)
+        self.path.join(submap, T_old_new)
+        self.submaps.join(older)
+        self.inertial.place(match.T_world_camera)
+        found_again = {"status": "weak", "reason": "an earlier submap was found again", "overlap": 1}
+        return fix._replace(T_world_camera=match.T_world_camera, match=match, **found_again)
+
+    def _coast(self, sighting: Sighting, reason: str) -> Fix:
+        """Takes what was observed, direction by direction, and the prediction for the rest."""
+        self.motion.coast()
+        source, seen = self._source(), False
+        for observed, observe in ((sighting.step, source.observe_step), (sighting.pose, source.observe_pose)):
+            if observed and observed.partial is not None and observed.partial.any():
+                seen |= observe(observed.T, observed.partial)
+        if source is not self.motion:
+            self.motion.take_over(source)
+        self._unmeasured += 1
+        self._probation = self._probation if seen else PROBATION
+        reason = "the view does not show every direction" if seen else reason or "the view is blank"
+        pose, step = source.T_world_camera, source.T_previous_camera
+        return Fix(pose, step, source.pose_covariance, "weak" if seen else "lost", reason, measured=False)
+
+    def _mend(self, overturn: Overturn) -> None:
+        """What was taken for the world moves. Corrects the path as if it always had, at the same velocity."""
+        rows, times = self.path.rows, np.array(self.clock.times[:-1])
+        first = len(rows) - 1
+        while first and rows[first - 1].measured and times[-1] - times[first - 1] < LONGEST_MEND:
+            first -= 1
+        poses, times = self.path.anchored(self.keyframes.T_world_keyframe, first), times[first:]
+        known = max(len(poses) - 1 - len(overturn.steps), 0)
+        true = poses[known]
+        for step in overturn.steps[known - len(poses) + 1 :]:
+            true = true @ step
+        velocity = to_vector(true @ inverse(poses[-1])) / max(times[-1] - times[known], 1e-9)
+        mended = from_vector(np.outer(times - times[0], velocity)) @ poses
+        self.path.replace(mended)
+        self.keyframes.forget(since=times[0])
+        self._anchor = UNANCHORED
+        if known:  # the start was not seen
+            sigma = np.linalg.norm((mended - poses)[known, :3, 3]) / 3
+            self.submaps.start(mended[-1], np.diag(np.square([sigma] * 3 + [sigma / self._units[0]] * 3)))
+        self.fix = self.fix._replace(T_world_camera=mended[-1])
+        self.motion = MotionModel(mended[-1], self._units)
+        self.motion.predict(self.clock.interval)
+        self.inertial.stop()
+        self._probation = PROBATION

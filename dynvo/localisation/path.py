@@ -1,49 +1,82 @@
-"""The camera's path so far. Each pose hangs from a keyframe, and follows when that is adjusted."""
+"""The camera's path so far. Each pose is stored against a keyframe, and follows when that is adjusted."""
+
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import solveh_banded
 
-from dynvo.geometry.se3 import inverse
+from dynvo.geometry.se3 import from_vector, inverse, to_vector
+from dynvo.localisation.motion_model import PROCESS_NOISE
 
-PROCESS_NOISE = 0.2  # m²/s³: the variance that a camera's velocity gains in a second, at rest
-FAST_SPEED = 1.0  # m/s at which that doubles: at speed, a stamp's jitter alone outweighs the pose's
+FAST_SPEED = 1.0  # m/s at which the process noise doubles: at speed, a stamp's jitter outweighs the pose's
 UNANCHORED = -1
+
+
+class Row(NamedTuple):
+    anchor: int  # a keyframe's number, or UNANCHORED for the world
+    T_anchor_camera: np.ndarray
+    T_previous_camera: np.ndarray
+    variance: float  # m², of the part of the position's error that is this frame's own
+    measured: bool  # in every direction
+    submap: int
 
 
 class Path:
     def __init__(self) -> None:
-        self.anchor = UNANCHORED  # the last pose's keyframe
-        self.rows: list[tuple[float, np.ndarray, float, bool, int]] = []
+        self.rows: list[Row] = []
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def add(
-        self, time: float, pose: np.ndarray, jitter: float, jumped: bool, anchor: int, anchors: np.ndarray
-    ) -> None:
-        """`jitter` is the variance of this position's own error. `anchors` are the keyframes' poses."""
-        self.anchor = anchor
-        T_anchor_camera = pose if anchor == UNANCHORED else inverse(anchors[anchor]) @ pose
-        self.rows.append((time, T_anchor_camera, jitter, jumped, anchor))
+    def anchored(self, T_world_keyframe: np.ndarray, first: int = 0) -> np.ndarray:
+        """N×4×4: T_world_camera from that frame on, where the keyframes now are."""
+        rows, anchors = self.rows[first:], np.concatenate([T_world_keyframe, np.eye(4)[None]])
+        return anchors[[row.anchor for row in rows]] @ np.array([row.T_anchor_camera for row in rows])
 
-    def adjusted(self, anchors: np.ndarray) -> np.ndarray:
+    def replace(self, T_world_camera: np.ndarray) -> None:
+        """The last N poses, which then follow no keyframe."""
+        for k, pose in enumerate(T_world_camera, len(self) - len(T_world_camera)):
+            self.rows[k] = self.rows[k]._replace(anchor=UNANCHORED, T_anchor_camera=pose)
+
+    def join(self, submap: int, T_old_new: np.ndarray) -> None:
+        """Moves that submap's last poses, where no keyframe does so."""
+        for k in reversed(range(len(self))):
+            if (row := self.rows[k]).submap < submap:
+                return
+            if row.anchor == UNANCHORED:
+                self.rows[k] = row._replace(T_anchor_camera=T_old_new @ row.T_anchor_camera)
+
+    def adjusted(self, T_world_keyframe: np.ndarray, times: np.ndarray) -> np.ndarray:
         """N×4×4. Each frame's error is its own, but a camera has inertia, so positions are also smoothed."""
-        if not self.rows:
-            return np.empty((0, 4, 4))
-        times, T_anchor_camera, variances, jumped, anchor = map(np.array, zip(*self.rows, strict=True))
-        poses = np.concatenate([anchors, np.eye(4)[None]])[anchor] @ T_anchor_camera
-        poses[:, :3, 3] = smooth(times, poses[:, :3, 3], variances, ~jumped)
+        poses = self.anchored(T_world_keyframe)
+        measured = np.array([row.measured for row in self.rows])
+        starts, ends = (
+            np.flatnonzero(measured[:-1] > measured[1:]),
+            np.flatnonzero(measured[:-1] < measured[1:]) + 1,
+        )
+        for start, end in zip(starts, ends, strict=False):
+            # Coasted poses share the jump that ended their run. Its cause, a wrong velocity, grew with time.
+            coasted = poses[end - 1] @ self.rows[end].T_previous_camera
+            shares = np.square((times[start + 1 : end] - times[start]) / (times[end] - times[start]))[:, None]
+            jump = np.append((poses[end] - coasted)[:3, 3], to_vector(poses[end] @ inverse(coasted))[3:])
+            moves, gap = from_vector(shares * jump), poses[start + 1 : end]
+            gap[:, :3, :3], gap[:, :3, 3] = moves[:, :3, :3] @ gap[:, :3, :3], gap[:, :3, 3] + moves[:, :3, 3]
+        variances = np.array([row.variance for row in self.rows])
+        poses[:, :3, 3] = smooth(times, poses[:, :3, 3], variances, measured & np.roll(measured, 1))
         return poses
 
 
 def smooth(times: np.ndarray, positions: np.ndarray, variances: np.ndarray, joined: np.ndarray) -> np.ndarray:
-    """N×3 positions, each held by its variance in m². `joined` is False where one jumps from the last."""
+    """N×3 positions with their variances in m², under white-noise acceleration: a smoothing spline.
+
+    `joined` is False where a position may jump from the last.
+    """
     if len(times) < 3:
         return positions
     gaps = np.diff(times)
     speeds = np.linalg.norm(positions[2:] - positions[:-2], axis=1) / (gaps[:-1] + gaps[1:])
-    process_noise = PROCESS_NOISE * (1 + (speeds / FAST_SPEED) ** 4)
-    # Each row is the change of velocity at an inner frame, in deviations.
+    process_noise = PROCESS_NOISE[0] * (1 + (speeds / FAST_SPEED) ** 4)
+    # Each row is the change of velocity at an inner frame, in sigmas.
     stiffness = (joined[1:-1] & joined[2:]) / np.sqrt(process_noise * (gaps[:-1] + gaps[1:]) / 2)
     rows = stiffness * np.array([1 / gaps[:-1], -1 / gaps[:-1] - 1 / gaps[1:], 1 / gaps[1:]])
     bands = np.zeros((3, len(times)))

@@ -18,10 +18,12 @@ class Link(NamedTuple):
 class PoseGraph:
     def __init__(self) -> None:
         self.links: dict[int, dict[int, Link]] = {}  # by the later keyframe's number, then the earlier's
+        self._later: dict[int, set[int]] = {}  # by a keyframe's number: the later ones that link to it
 
     def link(self, first: int, second: int, T_first_second: np.ndarray, information: np.ndarray) -> None:
         """`first` is the earlier. A pair's measurements share errors, so they are averaged, not summed."""
         links = self.links.setdefault(second, {})
+        self._later.setdefault(first, set()).add(second)
         if old := links.get(first):
             total, count = old.measurements * old.information + information, old.measurements + 1
             step = np.linalg.solve(
@@ -34,7 +36,13 @@ class PoseGraph:
     def adjusted(self, T_world_keyframe: np.ndarray, numbers: list[int]) -> np.ndarray:
         """All poses after one IRLS step on these keyframes. The others are held fixed."""
         numbers = sorted(n for n in numbers if n in self.links)  # one with no earlier link is an origin
-        pairs = [(a, b, link) for b in numbers for a, link in self.links[b].items()]
+        free = set(numbers)
+        pairs = [
+            (a, b, link)
+            for b in sorted(free.union(*(self._later.get(n, ()) for n in free)))
+            for a, link in self.links[b].items()
+        ]
+        pairs = [(a, b, link) for a, b, link in pairs if a in free or b in free]
         if not pairs:
             return T_world_keyframe
         first, second, links = zip(*pairs, strict=True)

@@ -10,9 +10,11 @@ from dynvo.runtime.stopwatch import Stopwatch
 from dynvo.runtime.threads import Threads
 from dynvo.sceneflow import SceneFlow
 from dynvo.sceneflow.frames import Prepared
+from dynvo.segmentation.backdrop import Backdrop, Overturn
 from dynvo.segmentation.clusters import Clusters, rigid_clusters
 from dynvo.segmentation.flow import Flow
-from dynvo.segmentation.static import StaticCluster, StaticMemory
+from dynvo.segmentation.prediction import Prediction
+from dynvo.segmentation.static import SUSPECT, UNSEEN, StaticCluster, StaticMemory, refine_cluster
 from dynvo.segmentation.warm_start import WarmStart
 
 WARM_ITERATIONS = 1  # of the network, when it starts from the last frame's motions
@@ -31,6 +33,20 @@ class Segmentation(NamedTuple):
     flow: Flow
     clusters: Clusters
     static: StaticCluster
+    doubt: str = ""  # why the static cluster may be the wrong one
+    overturn: Overturn | None = None  # if the earlier frames' proved to be a mover
+
+    def on_grid(self) -> tuple[np.ndarray, np.ndarray]:
+        """As `Internals` holds them: the cells' motions, and their clusters."""
+        members, grid = self.clusters.members, self.flow.frame.grid
+        clusters = np.vstack([np.full(members.shape[1], 0.5), members]).argmax(0)
+        return self.flow.field.reshape(*grid, 7).copy(), clusters.reshape(grid)
+
+
+def _merit(tried: Segmentation) -> tuple[bool, float]:
+    """A try that finds no world but follows the mover which hides it beats one that loses that mover."""
+    static = tried.static
+    return static.is_valid or static.occluder is not None, static.evidence.agreement
 
 
 class Segmenter:
@@ -41,26 +57,31 @@ class Segmenter:
     ) -> None:
         """`iterations` fixes the network's count."""
         self._network, self._iterations, self._threads, self._watch = network, iterations, threads, watch
-        self._start = WarmStart()
 
     def begin(self, frame: Frame, prepared: Prepared) -> None:
         self._frame, self._encoded = frame, self._network.encode(prepared)
-        self.memory, self._start = StaticMemory(frame), WarmStart()
+        self.memory, self._start, self._backdrop = StaticMemory(frame), WarmStart(), Backdrop()
 
     def segment(
-        self,
-        frame: Frame,
-        prepared: Prepared,
-        T_previous_camera: np.ndarray,
-        measured: bool,
-        predict: Predictor,
+        self, frame: Frame, prepared: Prepared, prediction: Prediction, predict: Predictor
     ) -> Segmentation:
-        """`T_previous_camera` is the expected motion, which is a mere guess unless it was `measured`."""
         with self._watch.step("scene_flow"):
-            self._previous = self._frame, self._encoded
+            self._previous, self._prediction = (self._frame, self._encoded), prediction
             self._frame, self._encoded = frame, self._network.encode(prepared)
-        warm = WARM_ITERATIONS + (frame.time - self._previous[0].time > LONG_INTERVAL)
-        first = self._try(T_previous_camera, predict, warm if measured else COLD_ITERATIONS)
+        flow, clusters, static, *_ = found = self._best_try(predict)
+        with self._watch.step("static"):
+            if overturn := self._backdrop.challenge(flow, clusters, static):
+                belief = (SUSPECT + 2 * UNSEEN * overturn.members).astype(np.float32)
+                static = refine_cluster(flow, overturn.steps[-1], overturn.members, belief)
+                return Segmentation(flow, clusters, static, "the world was chosen anew", overturn)
+        return found._replace(doubt="the background moves") if self._backdrop.is_contested else found
+
+    def _best_try(self, predict: Predictor) -> Segmentation:
+        prediction, interval = self._prediction, self._frame.time - self._previous[0].time
+        warm = WARM_ITERATIONS + (interval > LONG_INTERVAL)
+        first = self._try(
+            prediction.T_previous_camera, predict, warm if prediction.reliable else COLD_ITERATIONS
+        )
         static = first.static
         if not self._network.warm_starts or (
             static.is_valid and static.evidence.noise_scale <= RETRY_NOISE_SCALE
@@ -70,7 +91,7 @@ class Segmenter:
             second = self._try(static.alignment.motion, predict, warm + 1)
         else:
             second = self._try(np.eye(4), predict, COLD_ITERATIONS)
-        return max(first, second, key=lambda tried: tried.static.evidence.agreement)
+        return max(first, second, key=_merit)
 
     def _try(self, T_previous_camera: np.ndarray, predict: Predictor, iterations: int) -> Segmentation:
         frame, (previous, previous_encoded) = self._frame, self._previous
@@ -85,15 +106,18 @@ class Segmenter:
         with self._watch.step("clusters"):
             clusters = rigid_clusters(flow, T_previous_camera)
         with self._watch.step("static"):
-            return Segmentation(flow, clusters, self.memory.choose(flow, clusters))
+            return Segmentation(flow, clusters, self.memory.choose(flow, clusters, self._prediction))
 
     def remember(
         self, segmentation: Segmentation, lost: bool, movers: np.ndarray, tracked: np.ndarray
     ) -> None:
         """For the next frame. Of each cell: whether it is a mover's, and whether a track will predict it."""
-        flow, _, static = segmentation
+        flow, static = segmentation.flow, segmentation.static
         if lost:
             self.memory.forget(static, flow.frame, flow.interval)
         else:
             self.memory.update(static, movers, flow.interval)
-        self._start.remember(flow, static.T_previous_camera, tracked)
+        step = static.T_previous_camera
+        if step is None and static.occluder is not None:  # so that the flow goes on following it
+            step = self._prediction.T_previous_camera
+        self._start.remember(flow, step, tracked)

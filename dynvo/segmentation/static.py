@@ -10,9 +10,11 @@ import numpy as np
 from dynvo.direct.alignment import Alignment, align
 from dynvo.direct.frame import Frame
 from dynvo.direct.samples import select_samples
+from dynvo.geometry.planes import is_flat
 from dynvo.segmentation.clusters import Clusters
 from dynvo.segmentation.evidence import Evidence
 from dynvo.segmentation.flow import Flow
+from dynvo.segmentation.prediction import Prediction
 from dynvo.segmentation.surfaces import Surfaces
 
 UNSEEN = 0.25  # the belief in a surface that has just come into view
@@ -22,7 +24,12 @@ FOREGROUND_RATIO = 1.3  # what is this many times nearer is foreground
 NARROW, DEPTH_STEP_RATIO = 0.3, 1.2  # of the view's width, and times nearer than what is beside
 RISE_TIME, FALL_TIME = 1.0, 0.06  # seconds over which belief rises and falls
 FAR = 8  # sigmas of inverse depth: further points are mostly the blurred edges of nearer ones
-FORGET_TIME = 3.0
+FORGET_TIME = 3.0  # seconds, while the world is out of sight
+LONGEST_OCCLUSION = 15.0  # seconds for which a mover that fills the view stays one
+MIN_IN_SIGHT = 0.8  # of the samples in view, for the depth alone to count
+# A cluster's mean belief: below the first it has been moving, and above the second it has stood still.
+MOVER_BELIEF, FIRM_BELIEF = 0.06, 0.35
+OCCLUDING, SIZEABLE = 0.3, 0.03  # shares of the view
 MIN_BACKING, MIN_AGREEMENT = 0.01, 0.05  # shares of the view
 MIN_INLIER_RATIO = 0.22  # by chance, up to half as many agree
 FLOW_WEIGHT = 0.3  # 1/pixels², of the network's motion as a prior: on blank walls it follows passers-by
@@ -73,6 +80,7 @@ class StaticCluster(NamedTuple):
     evidence: Evidence
     backing: float  # the share of the view that is in it and was static before
     inlier_ratio: float  # the share of its textured samples in sight that match the previous frame
+    occluder: np.ndarray | None = None  # each cell's membership of a known mover that fills much of the view
 
     @property
     def is_valid(self) -> bool:
@@ -81,6 +89,25 @@ class StaticCluster(NamedTuple):
             self.backing > MIN_BACKING
             and self.evidence.agreement > MIN_AGREEMENT
             and self.inlier_ratio > MIN_INLIER_RATIO
+        )
+
+    @property
+    def fits_depth(self) -> bool:
+        """Whether its motion carries the surfaces onto the previous frame's, as it may on a blank view."""
+        gaps = np.abs(self.alignment.errors[1])
+        return self.backing > MIN_BACKING and (gaps < 2).sum() > MIN_IN_SIGHT * (gaps < np.inf).sum()
+
+    @property
+    def fault(self) -> str:
+        """Why it is not valid, if so."""
+        if self.is_valid:
+            return ""
+        if self.occluder is not None:
+            return "a mover fills the view"
+        return (
+            "too little depth on what is static"
+            if self.backing <= MIN_BACKING
+            else "the view is blank or has changed"
         )
 
     @property
@@ -94,50 +121,80 @@ class StaticCluster(NamedTuple):
         return np.minimum(4 * self.belief + 0.3, 1) * (1 - 0.9 * self.evidence.moves)
 
 
+def refine_cluster(flow: Flow, motion: np.ndarray, members: np.ndarray, belief: np.ndarray) -> StaticCluster:
+    """Takes a cluster for the world, and aligns it on its own pixels."""
+    frame, backing = flow.frame, members * belief
+    mean_inverse_depth = frame.mean_inverse_depth
+    # Cells beside a mover are dragged along with it.
+    weights = cv2.erode(backing.reshape(frame.grid), NEIGHBOURS).ravel()
+    motion = flow.fit(motion, weights)
+    prior = FLOW_WEIGHT * frame.camera.fx**2 * np.diag([mean_inverse_depth**2] * 3 + [1] * 3)
+    # A short baseline sees nothing but far points.
+    far = min(FAR * frame.noise.inverse_depth, mean_inverse_depth / 2)
+    samples = select_samples(frame, weights * (frame.cells[2] > far))
+    found = align(
+        samples, flow.previous, motion, prior=prior, passes=PASSES, brightness_noise=BRIGHTNESS_NOISE
+    )
+    evidence = Evidence(flow, found.motion, belief)
+    inlier_ratio = found.inliers.textured_agreeing / (found.inliers.textured_in_sight + 5)
+    return StaticCluster(
+        samples, found, belief, evidence, float(backing @ frame.measured) / len(backing), inlier_ratio
+    )
+
+
 class StaticMemory:
     """A belief from 0 to 1 that each cell is part of the world. It follows surfaces along the flow."""
 
     def __init__(self, frame: Frame) -> None:
         self.belief = first_belief(frame)
+        self._occluded = 0.0  # seconds
 
-    def choose(self, flow: Flow, clusters: Clusters) -> StaticCluster:
+    def choose(self, flow: Flow, clusters: Clusters, prediction: Prediction) -> StaticCluster:
         """The world's cluster, with its motion refined on its own pixels.
 
         The largest may be a person. The world is the one that was static before, lies deep and spreads wide.
+        It is none that has been moving, and no newcomer that needs an impossible motion of the camera.
         """
         motions, members = clusters
-        frame, previous, belief = flow.frame, flow.previous, flow.carry(self.belief, UNSEEN)
-        mean_inverse_depth, inverse_depth = frame.mean_inverse_depth, frame.cells[2]
-        votes = members * (
-            belief * np.sqrt(flow.confidence) / np.maximum(inverse_depth, mean_inverse_depth / 2)
-        )
-        total, u, v, square = (votes @ _moments(*frame.grid)).T
-        best = (total * square - u * u - v * v).argmax()  # the square of the votes' total times their spread
-        backing = members[best] * belief
+        frame, belief = flow.frame, flow.carry(self.belief, UNSEEN)
+        sizes, traced = members.sum(1), members @ flow.traced
+        mean_belief = (members @ (belief * flow.traced) + UNSEEN) / (traced + 1)
+        movers, allowed = mean_belief < MOVER_BELIEF, prediction.allows(motions)
+        if not (prediction.binding and (allowed & ~movers & (sizes > SIZEABLE * len(belief))).any()):
+            allowed |= mean_belief > FIRM_BELIEF
+        eligible, occluder = allowed & ~movers, None
+        if (sizes * movers).max() > OCCLUDING * len(belief):
+            occluder = members[(sizes * movers).argmax()]
+            belief = np.where(flow.traced | (occluder < 0.1), belief, 0)  # more of it comes into view
 
-        # Cells beside a mover are dragged along with it.
-        weights = cv2.erode(backing.reshape(frame.grid), NEIGHBOURS).ravel()
-        motion = flow.fit(motions[best], weights)
-        prior = FLOW_WEIGHT * frame.camera.fx**2 * np.diag([mean_inverse_depth**2] * 3 + [1] * 3)
-        # A short baseline sees nothing but far points.
-        far = min(FAR * frame.noise.inverse_depth, mean_inverse_depth / 2)
-        samples = select_samples(frame, weights * (inverse_depth > far))
-        found = align(
-            samples, previous, motion, prior=prior, passes=PASSES, brightness_noise=BRIGHTNESS_NOISE
-        )
-        evidence = Evidence(flow, found.motion, belief)
-        inlier_ratio = found.inliers.textured_agreeing / (found.inliers.textured_in_sight + 5)
-        return StaticCluster(
-            samples, found, belief, evidence, float(backing @ frame.measured) / len(backing), inlier_ratio
+        depth = 1 / np.maximum(frame.cells[2], frame.mean_inverse_depth / 2)
+        total, u, v, square = (
+            members * (belief * np.sqrt(flow.confidence) * depth) @ _moments(*frame.grid)
+        ).T
+        scores = total * square - u * u - v * v  # the square of the votes' total times their spread
+        # With no eligible cluster the last, which is the predicted motion, is taken without members.
+        best = np.where(eligible, scores, -np.inf).argmax() if eligible.any() else -1
+        return refine_cluster(flow, motions[best], members[best] * eligible[best], belief)._replace(
+            occluder=occluder
         )
 
     def update(self, world: StaticCluster, movers: np.ndarray, interval: float) -> None:
         rise, fall = (1 - exp(-interval / time) for time in (RISE_TIME, FALL_TIME))
+        self._occluded = 0
         belief, still = world.belief, (world.evidence.residual_norm < 2) & ~movers
         doubt = np.maximum(world.evidence.moves, movers)
         self.belief = belief + rise * (1 - belief) * still - fall * doubt * belief
 
     def forget(self, world: StaticCluster, frame: Frame, interval: float) -> None:
         """With the world out of sight for long, whatever is in view gets its chance to be the world."""
+        self._occluded += interval
+        occluder = world.occluder
+        if (
+            occluder is not None
+            and self._occluded < LONGEST_OCCLUSION
+            and is_flat(frame.points[occluder > 0.5])
+        ):
+            self.belief = world.belief * (1 - occluder)
+            return
         rate = 1 - exp(-interval / FORGET_TIME)
         self.belief = world.belief + rate * (first_belief(frame) - world.belief)

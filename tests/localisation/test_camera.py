@@ -124,7 +124,7 @@ def test_the_covariance_covers_the_error_and_grows_when_lost():
     run = track(room([], size=SIZE), frames(20), spoil=lambda k, i, d: (0 * i, 0 * d) if k > 14 else (i, d))
     sigmas = np.sqrt([result.covariance[:3, :3].trace() for result in run.results])
     assert (run.errors()[1:] < 3 * sigmas[1:]).all()
-    assert sigmas[14] < 0.02 < sigmas[15] < sigmas[19]
+    assert sigmas[14] < 0.02 < sigmas[17] and (np.diff(sigmas[14:]) > 0).all()
 
 
 def test_smoothing_removes_jitter_but_not_steady_motion_or_a_jump():

@@ -1,0 +1,41 @@
+"""How well a measured pose is known. Covariances are 6×6, of a twist in the camera's frame."""
+
+from math import exp, hypot
+
+import numpy as np
+
+from dynvo.direct.alignment import CORRELATION_FACTOR, Alignment
+
+# Blur, rolling shutters and errors of scale spoil all samples alike, by these shares of a step's angle
+# and of its length.
+ROTATION_ERROR, SCALE_ERROR = np.repeat([0.12, 0.25], 3), 0.015
+# The keyframes in use have such errors too: these shares of the last second's angle and distance.
+ROTATION_DRIFT, SCALE_DRIFT, DRIFT_TIME = 0.01, 0.004, 1.0
+TRANSLATION = np.repeat([1, 0], 3)
+
+
+def fit_covariance(alignment: Alignment, chained: np.ndarray) -> np.ndarray:
+    """From the images' noise. `chained` is that of the last pose and the step, which also bound the error."""
+    return np.linalg.inv(alignment.information / CORRELATION_FACTOR + np.linalg.inv(chained) / 4)
+
+
+def motion_covariance(step: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """What the motion adds to a frame's error. `step` is a 6-vector, and `units` are `twist_units`."""
+    distance, angle = (hypot(*part) for part in step.reshape(2, 3).tolist())
+    return np.diag((ROTATION_ERROR * angle * units) ** 2 + (SCALE_ERROR * distance * TRANSLATION) ** 2)
+
+
+class RecentDrift:
+    """The error that a frame shares with its keyframes, beside a frame of a second ago."""
+
+    def __init__(self) -> None:
+        self._distance = self._angle = 0.0
+
+    def add(self, step: np.ndarray, interval: float) -> None:
+        distance, angle = (hypot(*part) for part in step.reshape(2, 3).tolist())
+        kept = exp(-interval / DRIFT_TIME)
+        self._distance, self._angle = kept * self._distance + distance, kept * self._angle + angle
+
+    def covariance(self, depth: float) -> np.ndarray:
+        rotation = (ROTATION_DRIFT * self._angle) ** 2
+        return np.diag([rotation * depth**2 + (SCALE_DRIFT * self._distance) ** 2] * 3 + [rotation] * 3)

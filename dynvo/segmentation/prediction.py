@@ -1,0 +1,38 @@
+"""What the camera is known to be doing, for the choice of the static cluster."""
+
+from math import hypot
+from typing import NamedTuple
+
+import numpy as np
+
+from dynvo.direct.frame import Frame
+from dynvo.geometry.se3 import inverse, to_vector
+
+ERROR_PIXELS, ERROR_SHARE = 4, 0.1  # the most by which a cluster's motion misses the true one
+
+
+class Prediction(NamedTuple):
+    T_previous_camera: np.ndarray
+    tolerance: np.ndarray  # metres and radians by which a cluster that is the world may differ from it
+    reliable: bool  # whether it is more than a guess
+    binding: bool  # whether it is an IMU's, which outranks the memory of what stood still
+
+    @classmethod
+    def of(
+        cls,
+        frame: Frame,
+        step: np.ndarray,
+        tolerance: np.ndarray,
+        timing: float,
+        reliable: bool,
+        binding: bool,
+    ) -> "Prediction":
+        """Widens the tolerance by a cluster's own error, and by `timing`: the interval's relative error."""
+        lengths = np.array([hypot(*part) for part in to_vector(step).reshape(2, 3).tolist()])
+        pixels = np.array([1 / frame.mean_inverse_depth, 1]) * (ERROR_PIXELS / frame.camera.fx)
+        return cls(step, tolerance + pixels + (ERROR_SHARE + timing) * lengths, reliable, binding)
+
+    def allows(self, T_previous_camera: np.ndarray) -> np.ndarray:
+        """For one step, or for each of K."""
+        errors = to_vector(inverse(self.T_previous_camera) @ T_previous_camera)
+        return (np.square(errors).reshape(*errors.shape[:-1], 2, 3).sum(-1) < self.tolerance**2).all(-1)
