@@ -1,5 +1,6 @@
 """A stereo rig that is not rectified, and what its cameras see, by the lens models' own formulas."""
 
+import cv2
 import numpy as np
 from recordings import pose
 
@@ -57,3 +58,61 @@ def ros_stereo():
     shifts = 0, -LEFT[0, 0] * np.linalg.norm(position)
     projections = [np.column_stack([LEFT, [shift, 0, 0]]) for shift in shifts]
     return list(zip((LEFT, RIGHT), (turn, turn @ RIGHT_FROM_LEFT[:3, :3].T), projections, strict=True))
+
+
+def lens_rays(matrix, model, lens, size):
+    """H×W×3, by OpenCV's own undistortion."""
+    pixels = np.indices(size, float).T.reshape(-1, 1, 2)
+    points = (cv2.fisheye if model == "equidistant" else cv2).undistortPoints(
+        pixels, matrix, np.array(lens, float)
+    )
+    return np.dstack([points.reshape(*size[::-1], 2), np.ones(size[::-1])])
+
+
+TEXTURE = cv2.GaussianBlur(
+    np.random.default_rng(0).integers(0, 2, (300, 300), np.uint8).repeat(4, 0).repeat(4, 1) * 200, (0, 0), 1
+)
+
+
+def room(rays, T_world_camera):
+    """What a camera sees of a textured room, 3 m wide and 2 m high, whose far wall is 4 m ahead."""
+    origin, directions = T_world_camera[:3, 3], rays @ T_world_camera[:3, :3].T + 1e-9
+    distances = (np.sign(directions) * [1.5, 1, 4] - origin) / directions
+    x, y, z = np.moveaxis(origin + directions * distances.min(2, keepdims=True), 2, 0)
+    wall = distances.argmin(2)
+    u, v = np.choose(wall, [z / 2 + x * 2, x, x]), np.choose(wall, [y, z / 2 + y * 2, y + 4])
+    places = np.float32(np.dstack([u, v]) * 70 + 500)
+    return cv2.remap(TEXTURE, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_WRAP)
+
+
+def walk(k):
+    return pose((0.02 * k, 0.01 * k, 0.1 * k), (0.02 * k, 0.01 * k, 0))
+
+
+WIDE = np.array([[200.0, 0, 159.5], [0, 200, 119.5], [0, 0, 1]])
+WIDE_SIZE, NO_LENS, BASELINE = (320, 240), (0, 0, 0, 0), 0.2
+ON_THE_RIGHT = pose((-BASELINE, 0, 0))
+
+
+def room_pairs(T_right_left=ON_THE_RIGHT, model="radtan", lens=NO_LENS, count=1):
+    """The left and right images of two equal cameras on a walk through the room."""
+    rays = lens_rays(WIDE, model, lens, WIDE_SIZE)
+    return [(room(rays, walk(k)), room(rays, walk(k) @ np.linalg.inv(T_right_left))) for k in range(count)]
+
+
+def far_wall(sequence):
+    """The distance of the wall ahead in the first pair, by the shift that best lays its middles together."""
+    frame, camera = next(iter(sequence)), sequence.camera
+    y, x = np.array(frame.image.shape[:2]) // 2
+    patch, strip = (
+        frame.image[y - 12 : y + 12, x - 12 : x + 12],
+        frame.right[y - 12 : y + 12, x - 42 : x + 12],
+    )
+    scores = cv2.matchTemplate(strip, patch, cv2.TM_CCOEFF_NORMED)[0]
+    assert scores.max() > 0.85
+    before, best, after = scores[scores.argmax() - 1 :][:3]
+    return (
+        camera.fx
+        * camera.baseline
+        / (30 - scores.argmax() - (before - after) / (before - 2 * best + after) / 2)
+    )

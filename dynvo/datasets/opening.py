@@ -45,7 +45,7 @@ def calibrated(source: str, recording: Recording, given: Given) -> Sequence:
         elif reading.rig.left.size in (None, size):
             reading, lag = StereoCheck(source, _sampled_runs(recording), first.image.shape).choose(readings)
             if lag:
-                entries = in_step(entries, lag)
+                entries = recording.shifted(lag) if recording.shifted else in_step(entries, lag)
                 notes.append(
                     f"the right images are {abs(lag)} {'frames' if abs(lag) > 1 else 'frame'} out of step "
                     f"({'behind' if lag > 0 else 'ahead of'} the left); they were paired by what they show"

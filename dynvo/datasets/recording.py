@@ -70,5 +70,6 @@ class Recording:
     absent: int = 0
     notes: list[str] = field(default_factory=list)
     live: bool = False
+    shifted: Callable[[int], Entries] | None = None  # as `stereo_check.in_step`, but losing no frame
     imu_rows: ImuRows | None = None  # on the IMU's own clock
     imu: Imu | None = None  # where the recording gives its pose apart from the cameras' calibration

@@ -66,7 +66,7 @@ def _counter(keys: list[tuple[float, ...]]) -> np.ndarray | None:
     unique = [column for column in table.T if len(np.unique(column)) == len(column)]
     rising = [column for column in unique if (np.diff(column[np.lexsort(table.T[::-1])]) > 0).all()]
     dense = [column for column in unique if np.ptp(column) < 2 * len(column)]
-    return min(rising or dense, key=_unevenness, default=None)
+    return min(rising + dense, key=_unevenness, default=None)
 
 
 def _readings(stems: list[str]) -> Iterator[np.ndarray]:

@@ -5,11 +5,14 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from dynvo.errors import InputError
+
 MATCHING_PIXELS = 250_000  # larger images are shrunk to this
 FEATURES = 1000
 MAX_DISTANCE_RATIO = 0.8  # Lowe's ratio test
 NEIGHBOURS = 6
 FEWEST_MATCHES = 30  # with fewer, the images tell nothing
+MAX_ROW_ERROR = 2.0  # pixels at the working size: more than tracking can learn to undo
 
 
 class Features(NamedTuple):
@@ -17,6 +20,16 @@ class Features(NamedTuple):
     scales: np.ndarray  # the original's pixels in one of its own, along x and y
     points: np.ndarray  # N×2 float32
     descriptors: np.ndarray | None
+
+
+def require_matching_rows(left: np.ndarray, right: np.ndarray) -> None:
+    """Refuses a pair, at the working size, that is clearly not rectified."""
+    matches = match(detect(left), detect(right))
+    if len(matches) >= FEWEST_MATCHES and np.median(abs(matches[:, 0, 1] - matches[:, 1, 1])) > MAX_ROW_ERROR:
+        raise InputError(
+            "the rows of the left and right images do not match: the pair is not rectified, is vertical, "
+            "or was not taken at one moment"
+        )
 
 
 def detect(image: np.ndarray) -> Features:

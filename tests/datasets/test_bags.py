@@ -1,69 +1,18 @@
-"""ROS bags, written here by rosbags."""
+"""ROS bags."""
 
 import struct
+from itertools import takewhile
 
-import cv2
 import numpy as np
 import pytest
 import rigs
-from recordings import CAMERA, SHAPE, depth, grey
-from rosbags import rosbag1, rosbag2
-from rosbags.typesys import Stores, get_typestore
+from bags import RGB, START, compressed, info, raw, rgbd, write_bag
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from recordings import CAMERA, SHAPE, depth, grey, pose
 
 from dynvo import DynvoError, open_sequence
-
-START = 1_700_000_000
-RGB = np.full((*SHAPE, 3), (200, 100, 50), np.uint8)
-
-
-def raw(pixels, encoding, padding=0):
-    rows = np.pad(pixels.reshape(len(pixels), -1).view(np.uint8), ((0, 0), (0, padding)))
-    fields = {"height": len(pixels), "width": pixels.shape[1], "encoding": encoding, "step": rows.shape[1]}
-    return "Image", fields | {"is_bigendian": int(pixels.dtype.byteorder == ">"), "data": rows.ravel()}
-
-
-def compressed(pixels, format, header=b""):
-    data = header + cv2.imencode(".jpg" if "jpeg" in format else ".png", pixels)[1].tobytes()
-    return "CompressedImage", {"format": format, "data": np.frombuffer(data, np.uint8)}
-
-
-def info(k=CAMERA.matrix, r=None, p=None, d=(0.1, 0, 0, 0, 0), model="plumb_bob", size=SHAPE[::-1]):
-    r, p = np.eye(3) if r is None else r, k @ np.eye(3, 4) if p is None else p
-    fields = {"width": size[0], "height": size[1], "distortion_model": model, "binning_x": 0, "binning_y": 0}
-    return "CameraInfo", fields | {
-        name: np.ravel(v).astype(float) for name, v in zip("krpd", (k, r, p, d), strict=True)
-    }
-
-
-def write_bag(path, messages, frames=None):
-    """`messages` are (topic, seconds, content), in the order of recording. The suffix picks the storage."""
-    one = path.suffix == ".bag"
-    store = get_typestore(Stores.ROS1_NOETIC if one else Stores.LATEST)
-    plugin = rosbag2.StoragePlugin.MCAP if path.name == "mcap" else rosbag2.StoragePlugin.SQLITE3
-    connections, types = {}, store.types
-    with rosbag1.Writer(path) if one else rosbag2.Writer(path, version=9, storage_plugin=plugin) as writer:
-        for received, (topic, seconds, (kind, fields)) in enumerate(messages):
-            name = f"sensor_msgs/msg/{kind}"
-            stamp = types["builtin_interfaces/msg/Time"](START + int(seconds), round(seconds % 1 * 1e9))
-            header = types["std_msgs/msg/Header"](*[0] * one, stamp, (frames or {}).get(topic, "camera"))
-            fields = {key.upper() if one and len(key) == 1 else key: value for key, value in fields.items()}
-            if kind == "CameraInfo":
-                fields["roi"] = types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
-            if topic not in connections:
-                connections[topic] = writer.add_connection(topic, name, typestore=store)
-            serialize = store.serialize_ros1 if one else store.serialize_cdr
-            writer.write(
-                connections[topic], received + 1, serialize(types[name](header=header, **fields), name)
-            )
-    return path
-
-
-def rgbd(image=None, second=None, name="image_raw"):
-    return [
-        ("/camera/rgb/camera_info", 0, info()),
-        (f"/camera/rgb/{name}", 0, image or raw(RGB, "rgb8")),
-        ("/camera/depth/image", 0, second or raw(depth(1500), "16UC1")),
-    ]
+from dynvo.datasets.bags import rvl
 
 
 @pytest.mark.parametrize("name", ["one.bag", "sqlite", "mcap", "sqlite/sqlite.db3", "mcap/mcap.mcap"])
@@ -178,3 +127,118 @@ def test_a_bag_that_was_cut_off(tmp_path, name):
     (tmp_path / name).write_bytes((tmp_path / name).read_bytes()[:6000])
     with pytest.raises(DynvoError, match="cannot be read as a bag"):
         open_sequence(tmp_path / name)
+
+
+def rvl_bytes(values):
+    """Written from the paper, a nibble at a time."""
+    numbers, last, rest = [], 0, list(values)
+    while rest:
+        zeros = next((n for n, value in enumerate(rest) if value), len(rest))
+        run = list(takewhile(bool, rest[zeros:]))
+        numbers += [zeros, len(run)]
+        for value in run:
+            numbers.append(2 * abs(value - last) - (value < last))
+            last = value
+        rest = rest[zeros + len(run) :]
+    digits = ""
+    for number in numbers:
+        octal = [int(digit) for digit in reversed(f"{number:o}")]
+        digits += "".join(f"{digit + 8:x}" for digit in octal[:-1]) + str(octal[-1])
+    return b"".join(bytes.fromhex(digits[n : n + 8].ljust(8, "0"))[::-1] for n in range(0, len(digits), 8))
+
+
+@settings(max_examples=40, derandomize=True, deadline=None)
+@given(st.lists(st.one_of(st.just(0), st.integers(0, 65535)), min_size=1, max_size=50))
+def test_rvl_gives_back_what_was_packed(values):
+    assert rvl.decode(np.frombuffer(rvl_bytes(values), np.uint8), len(values)).tolist() == values
+
+
+def test_rvl_depth_in_a_bag(tmp_path):
+    content = bytes(12) + struct.pack("<II", *SHAPE[::-1]) + rvl_bytes(depth(1500).ravel().tolist())
+    whole, cut = (
+        ("CompressedImage", {"format": "16UC1; compressedDepth rvl", "data": np.frombuffer(data, np.uint8)})
+        for data in (content, content[:99])
+    )
+    later = [(topic, 1, content) for topic, _, content in rgbd(None, cut)]
+    sequence = open_sequence(write_bag(tmp_path / "a.bag", rgbd(None, whole) + later))
+    assert [(frame.depth == 1.5).all() for frame in sequence] == [True]
+    assert "damaged RVL" in sequence.unreadable[0]
+
+
+def moments(*seconds):
+    return [
+        (topic, time + n / 100, content) for time in seconds for n, (topic, _, content) in enumerate(rgbd())
+    ]
+
+
+def test_without_header_stamps_the_bags_own_times_are_used(tmp_path):
+    sequence = open_sequence(write_bag(tmp_path / "a.bag", moments(0, 0.1, 0.2), arrivals=True))
+    assert [frame.time - START for frame in sequence] == pytest.approx([0.01, 0.11, 0.21], abs=1e-6)
+    assert "header stamps are empty" in sequence.notes[-1]
+
+
+def test_a_few_unstamped_or_repeated_messages_are_passed_over(tmp_path):
+    unstamped = [(topic, -START, content) for topic, _, content in rgbd()]
+    sequence = open_sequence(
+        write_bag(tmp_path / "a.bag", unstamped + moments(0, 1, 1) + unstamped + moments(2))
+    )
+    assert [round(frame.time - START) for frame in sequence] == [0, 1, 2]
+
+
+def test_the_parts_of_a_split_bag_are_one_run(tmp_path):
+    for part in (9, 10):  # only the first has CameraInfo
+        messages = [each for each in moments(part, part + 0.5) if part == 9 or "info" not in each[0]]
+        write_bag(tmp_path / f"walk_{part}.bag", messages, arrivals=True)
+    assert [round(frame.time - START, 1) for frame in open_sequence(tmp_path)] == [9, 9.5, 10, 10.5]
+    assert any(
+        "walk_10.bag seems to be its next" in note for note in open_sequence(tmp_path / "walk_9.bag").notes
+    )
+    write_bag(tmp_path / "other.bag", moments(99), arrivals=True)
+    with pytest.raises(DynvoError, match="not the parts of one recording"):
+        open_sequence(tmp_path)
+
+
+def test_binning_and_a_region_of_interest(tmp_path):
+    """The sensor's pixel (100.5, 50.5) is the middle of the first 2×2 block of the region."""
+    kind, fields = info(np.array([[120, 0, 100.5 + 62], [0, 122, 50.5 + 46], [0, 0, 1]]), size=(640, 480))
+    window = {"binning_x": 2, "binning_y": 2, "roi": (100, 50, 96, 128)}
+    sequence = open_sequence(
+        write_bag(tmp_path / "a.bag", [("/camera/rgb/camera_info", 0, (kind, fields | window)), *rgbd()[1:]])
+    )
+    assert (*sequence.camera.intrinsics, len(list(sequence))) == (60, 61, 31, 23, 1)
+
+
+@pytest.mark.parametrize(("form", "shape"), [("mono8", SHAPE), ("", (*SHAPE, 3))])
+def test_a_bayer_jpeg_may_be_grey_already(tmp_path, form, shape):
+    image = compressed(grey(90), f"bayer_rggb8; jpeg compressed {form}")
+    assert [frame.image.shape for frame in open_sequence(write_bag(tmp_path / "a.bag", rgbd(image)))] == [
+        shape
+    ]
+
+
+def stereo_bag(path, pair, infos, camera="/stereo", encoding="mono8"):
+    messages = []
+    for side, image, calibration in zip(("left", "right"), pair, infos, strict=True):
+        messages += [(f"{camera}/{side}/image_raw", 0, raw(image, encoding))]
+        messages += [(f"{camera}/{side}/camera_info", 0, calibration)]
+    return open_sequence(write_bag(path, messages))
+
+
+def wide_info(r=None, x=0.0, k=rigs.WIDE, d=(0,) * 5):
+    return info(k, r, rigs.WIDE @ pose((x, 0, 0))[:3], d, size=rigs.WIDE_SIZE)
+
+
+@pytest.mark.parametrize("camera", ["/zed2", "/front"])
+def test_a_zeds_raw_rotation_is_in_body_axes(tmp_path, camera):
+    """The right camera looks down by 0.02 and right by 0.03: about y and -z, with x forward and z up."""
+    pair = rigs.room_pairs(np.linalg.inv(pose((rigs.BASELINE, 0, 0), (-0.02, 0.03, 0))))[0]
+    infos = wide_info(), wide_info(pose(rotation=(0, 0.02, -0.03))[:3, :3], -rigs.BASELINE)
+    assert rigs.far_wall(stereo_bag(tmp_path / "a.bag", pair, infos, camera)) == pytest.approx(4, rel=0.04)
+
+
+def test_rectified_16_bit_images_under_a_raw_name_with_the_wrong_sign(tmp_path):
+    lens = {"k": rigs.WIDE * [[1.3], [1.3], [1]], "d": (-0.3, 0.1, 0, 0, 0)}
+    infos = wide_info(**lens), wide_info(pose(rotation=(0.02, 0, 0))[:3, :3], rigs.BASELINE, **lens)
+    pair = [image.astype(np.uint16) * 16 for image in rigs.room_pairs()[0]]
+    sequence = stereo_bag(tmp_path / "a.bag", pair, infos, encoding="16UC1")
+    assert (rigs.far_wall(sequence), sequence.rectifier) == (pytest.approx(4, rel=0.04), None)

@@ -1,5 +1,6 @@
 """The readers, on small folders with known contents."""
 
+import shutil
 import struct
 import zlib
 
@@ -161,6 +162,46 @@ def test_unknown_layouts_are_refused(tmp_path):
     for path, message in ((".", "unknown layout"), ("1.png", "unknown layout"), ("gone", "no such file")):
         with pytest.raises(DynvoError, match=message):
             open_sequence(tmp_path / path)
+
+
+def test_a_recording_inside_another_folder_or_an_archive(tmp_path):
+    tum_folder(tmp_path / "download/desk/desk")
+    assert contents(open_sequence(tmp_path / "download", INTRINSICS)) == TUM_CONTENTS
+    with pytest.raises(DynvoError, match="is an archive; unpack it"):
+        open_sequence(shutil.make_archive(tmp_path / "desk", "zip", tmp_path / "download"))
+
+
+@pytest.mark.parametrize("suffix", ["png", "ppm", "tif"])
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_16_bit_images(tmp_path, suffix, bits):
+    """The second frame is darker, and must stay so."""
+    colours = np.array([[250, 100, 50], [25, 10, 5]])
+    for k, colour in enumerate(np.rint(colours / 255 * (2**bits - 1))):
+        save(tmp_path / f"color/{k}.{suffix}", np.full((*SHAPE, 3), colour, np.uint16))
+        save(tmp_path / f"depth/{k}.png", depth(1))
+    assert [
+        frame.image[0, 0].tolist() for frame in open_sequence(tmp_path, INTRINSICS, 1000)
+    ] == colours.tolist()
+
+
+def test_a_pgm_keeps_its_values_whatever_its_stated_maximum(tmp_path):
+    (tmp_path / "a.pgm").write_bytes(b"P5 2 1 10000\n" + struct.pack(">HH", 1500, 0))
+    assert read_depth(tmp_path / "a.pgm", 1000).tolist() == [[1.5, 0]]
+
+
+def test_smaller_depth_is_interpolated_on_surfaces_and_not_across_edges(tmp_path):
+    slope = np.tile(np.arange(2000, 2160, 10, dtype=np.uint16), (12, 1))
+    slope[:, 12:], slope[:2, :2] = 4000, 0
+    save(tmp_path / "color/0.png", grey(1))
+    save(tmp_path / "depth/0.png", slope)
+    (frame,) = open_sequence(tmp_path, INTRINSICS, 1000)
+    assert frame.depth[30, 2:42] == pytest.approx(2 + (np.arange(2, 42) - 1.5) / 400)
+    assert set(frame.depth[(frame.depth < 2) | (frame.depth > 2.2)]) == {0, 4}
+
+
+def test_a_depth_scale_given_as_a_multiplier(tmp_path):
+    with pytest.raises(DynvoError, match=r"--depth-scale .* give 1000"):
+        open_sequence(tum_folder(tmp_path), INTRINSICS, 0.001)
 
 
 def test_holes_and_channel_order(tmp_path):

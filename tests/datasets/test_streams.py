@@ -1,5 +1,6 @@
 """Stereo video and live sources."""
 
+import struct
 import sys
 from dataclasses import replace
 from itertools import count
@@ -51,6 +52,37 @@ def test_bad_video(tmp_path):
     path.write_bytes(b"")
     with pytest.raises(DynvoError, match=r"a\.avi: cannot be opened"):
         open_sequence(path, **STEREO)
+
+
+def test_frames_whose_stamps_read_zero_keep_the_rate(tmp_path, monkeypatch):
+    """As the last ones of H.264 in AVI do. OpenCV's own writer has no such encoder."""
+    path, real = video(tmp_path / "a.avi", (1, 2)), cv2.VideoCapture
+
+    class Delayed:
+        def __init__(self, name):
+            self.video = real(name)
+
+        def __getattr__(self, name):
+            return getattr(self.video, name)
+
+        def get(self, what):
+            value = self.video.get(what)
+            return 0 if what == cv2.CAP_PROP_POS_MSEC and value > 120 else value
+
+    monkeypatch.setattr(cv2, "VideoCapture", Delayed)
+    assert [frame.time for frame in open_sequence(path, **STEREO)] == pytest.approx(np.arange(5) / 20)
+
+
+def test_an_mkv_is_damaged_if_it_is_cut_and_not_if_its_audio_is_longer(tmp_path):
+    path = video(tmp_path / "a.mkv", (1, 2), 40)
+    content, duration = path.read_bytes(), b"\x44\x89\x88"
+    path.write_bytes(content.replace(duration + struct.pack(">d", 2000), duration + struct.pack(">d", 3000)))
+    assert cv2.VideoCapture(str(path)).get(cv2.CAP_PROP_FRAME_COUNT) == 60
+    sequence = open_sequence(path, **STEREO)
+    assert (len(list(sequence)), len(sequence), sequence.unreadable) == (40, 40, [])
+    path.write_bytes(content[: len(content) * 3 // 4])
+    sequence = open_sequence(path, **STEREO)
+    assert f"cut off after {len(list(sequence))} frames" in sequence.unreadable[0]
 
 
 def test_a_capture_device_that_stops_sending_fails_the_run(tmp_path):

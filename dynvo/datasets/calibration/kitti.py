@@ -50,7 +50,9 @@ def _projection(file: Section, number: int) -> np.ndarray:
 
 def _optics(file: Section, number: int) -> Optics:
     size = file.sides(f"S_rect_0{number}") if file.has(f"S_rect_0{number}") else None
-    optics = Optics.rectified(_projection(file, number), size)
+    projection = _projection(file, number)
+    projection[1:, 3] = 0  # a millimetre or so, which the pair is rectified without
+    optics = Optics.rectified(projection, size)
     if not file.has(f"K_0{number}"):
         return optics
     raw = Optics(

@@ -62,7 +62,8 @@ class Optics:
     def undistorted(self, pixels: np.ndarray) -> np.ndarray:
         """N×3: the ray of each of N×2 pixels, with z = 1."""
         model: Any = cv2.fisheye if self.is_fisheye else cv2
-        points = model.undistortPoints(pixels.reshape(-1, 1, 2), self.matrix, self.distortion).reshape(-1, 2)
+        packed = np.ascontiguousarray(pixels).reshape(-1, 1, 2)  # cv2.fisheye misreads a strided array
+        points = model.undistortPoints(packed, self.matrix, self.distortion).reshape(-1, 2)
         return np.column_stack([points, np.ones(len(points), points.dtype)])
 
     def fault(self) -> str | None:

@@ -47,7 +47,7 @@ def read(folder: Path, given: Given) -> Recording:
         rows[:, 0] /= units_per_second(rows[:, 0])
         yield in_order(rows)
 
-    recording = Recording(top.name, paired.frames, True, rigs, truth, paired.absent, paired.notes)
+    recording = paired.recording(top.name, rigs, truth)
     if (root / "imu0/data.csv").is_file() and not given.rate:  # which would put the images on another clock
         recording.imu_rows = imu_rows
     return recording

@@ -34,8 +34,7 @@ def read(folder: Path, given: Given) -> Recording:
     rigs = given.rigs_beside(folder, places)
     scale = None if stereo else required_depth_scale(folder, given.units_of_depth(rigs))
     paired = pair_files(folder, images, seconds, scale, given.rate)
-    truth = truth_beside(places, paired.frames)
-    return Recording(folder.name, paired.frames, stereo, rigs, truth, paired.absent, paired.notes)
+    return paired.recording(folder.name, rigs, truth_beside(places, paired.frames))
 
 
 def required_depth_scale(folder: Path, scale: float | None) -> float:

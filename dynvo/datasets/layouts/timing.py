@@ -1,16 +1,20 @@
 """Puts two streams of files in order, pairs them, and gives each pair its time."""
 
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
+from dynvo.datasets.calibration.rig import Rig
 from dynvo.datasets.depth_check import agreement
 from dynvo.datasets.frames import FrameFiles
 from dynvo.datasets.layouts import lists
 from dynvo.datasets.pairing import pair_nearest, usual_step
+from dynvo.datasets.recording import Recording
 from dynvo.datasets.stamps import frame_numbers, times_from_names
+from dynvo.datasets.truth import Truth
 from dynvo.errors import InputError
 
 RATE = 30.0  # frames a second, where nothing gives the times
@@ -45,6 +49,13 @@ class Paired:
     frames: list[FrameFiles]
     absent: int
     notes: list[str]
+    shifted: Callable[[int], list[FrameFiles]]
+
+    def recording(self, name: str, rigs: list[Rig], truth: Callable[[], Truth | None]) -> Recording:
+        stereo = self.frames[0].depth_scale is None
+        return Recording(
+            name, self.frames, stereo, rigs, truth, self.absent, self.notes, shifted=self.shifted
+        )
 
 
 def pair_files(
@@ -78,12 +89,27 @@ def pair_files(
         times = (first.keys - first.keys[0]) / step / (rate or RATE)
         if not rate:
             notes.append(f"its names hold no stamps: taken as {RATE:g} frames a second (see --rate)")
-    frames = [FrameFiles(float(times[i]), first.paths[i], second.paths[j], depth_scale) for i, j in pairs]
-    frames = sorted((frame for frame in frames if not np.isnan(frame.time)), key=lambda frame: frame.time)
+
+    def frames_of(pairs: Iterable[tuple[int, int]]) -> list[FrameFiles]:
+        found = (FrameFiles(float(times[i]), first.paths[i], second.paths[j], depth_scale) for i, j in pairs)
+        return sorted((frame for frame in found if not np.isnan(frame.time)), key=lambda frame: frame.time)
+
+    def shifted(lag: int) -> list[FrameFiles]:
+        """Images before the first pair and after the last may now have a partner too."""
+        (i, j), (last_i, last_j) = pairs[0], pairs[-1]
+        ends = [(i - n, j - n) for n in range(1, lag + 1)] + [
+            (last_i + n, last_j + n) for n in range(1, 1 - lag)
+        ]
+        moved = ((i, j + lag) for i, j in pairs + ends)
+        return frames_of((i, j) for i, j in moved if 0 <= i < len(first.paths) and 0 <= j < len(second.paths))
+
+    frames = frames_of(pairs)
+    if not frames:
+        raise InputError(f"{own}: lists none of the images that have a partner")
     if depth_scale and not first.in_seconds:
         _require_one_count(root, frames, first, second)
     slowest = [each for each, step in zip(streams, steps, strict=True) if step * OTHER_RATE > max(steps)]
-    return Paired(frames, sum(len(each.paths) - len(frames) for each in slowest), notes)
+    return Paired(frames, sum(len(each.paths) - len(frames) for each in slowest), notes, shifted)
 
 
 def _by_names(images: list[Path], seconds: list[Path]) -> list[Files]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import numpy as np
 from dynvo.datasets.frames import Frame, Stream, paired_frame
 from dynvo.datasets.images import UnreadableError, check_size
 from dynvo.datasets.recording import Given, Recording
+from dynvo.datasets.stereo_check import MAX_LAG
 from dynvo.errors import InputError
 
 OPTIONS = ("rate", "right")
@@ -26,29 +28,42 @@ def recognises(path: Path) -> bool:
 def read(path: Path, given: Given) -> Recording:
     names = [str(name) for name in (path, given.right) if name]
     counts = [_frame_count(name) for name in names]
-    if max(counts) - min(counts) > 1:
+    if max(counts) - min(counts) > MAX_LAG:
         raise InputError(
             f"{path}: has {counts[0]} frames but {given.right} has {counts[1]}; cut both to the same moments"
         )
 
-    def frames() -> Iterator[Frame]:
-        with opened(names) as videos:
-            interval, seconds = 1 / (given.rate or videos[0].get(cv2.CAP_PROP_FPS) or 30), -np.inf
-            for number in count():
-                if not all(video.grab() for video in videos):
-                    break
-                stamp = number / given.rate if given.rate else videos[0].get(cv2.CAP_PROP_POS_MSEC) / 1000
-                seconds = (
-                    stamp if stamp > seconds else seconds + interval
-                )  # H.264 in AVI stamps its last frames 0
-                yield retrieve(videos, seconds, [f"{name}, frame {number}" for name in names])
-        if number < min(counts) - 1:
-            raise UnreadableError(f"{path}: the video ends after {number} of its {min(counts)} frames")
-        for name in filter(_is_cut_matroska, names):
-            raise UnreadableError(f"{name}: the file is cut off after {number} frames")
+    def shifted(lag: int) -> Stream:
+        starts = [max(-lag, 0), max(lag, 0)][: len(names)]
+        length = min(total - start for total, start in zip(counts, starts, strict=True))
+        return Stream(lambda: _frames(names, starts, length, given.rate), max(length, 0) or None)
 
-    entries = Stream(frames, min(counts) or None)
-    return Recording(path.stem, entries, True, given.rigs_beside(path), notes=side_by_side_note(given))
+    recording = Recording(
+        path.stem, shifted(0), True, given.rigs_beside(path), notes=side_by_side_note(given)
+    )
+    return replace(recording, shifted=shifted) if given.right else recording
+
+
+def _frames(names: list[str], starts: list[int], length: int, rate: float | None) -> Iterator[Frame]:
+    """Each video from its frame in `starts`. `length` frames are expected."""
+    with opened(names) as videos:
+        for video, start in zip(videos, starts, strict=True):
+            for _ in range(start):
+                video.grab()
+        interval, seconds = 1 / (rate or videos[0].get(cv2.CAP_PROP_FPS) or 30), -np.inf
+        for number in count():
+            if not all(video.grab() for video in videos):
+                break
+            stamp = (number + starts[0]) / rate if rate else videos[0].get(cv2.CAP_PROP_POS_MSEC) / 1000
+            seconds = (
+                stamp if stamp > seconds else seconds + interval
+            )  # H.264 in AVI stamps its last frames 0
+            sources = [f"{name}, frame {number + start}" for name, start in zip(names, starts, strict=True)]
+            yield retrieve(videos, seconds, sources)
+    if number < length - 1:
+        raise UnreadableError(f"{names[0]}: the video ends after {number} of its {length} frames")
+    for name in filter(_is_cut_matroska, names):
+        raise UnreadableError(f"{name}: the file is cut off after {number} frames")
 
 
 def side_by_side_note(given: Given) -> list[str]:
