@@ -1,0 +1,1 @@
+"""The map: place recognition, loops, the pose graph and the saved map. It corrects poses from above."""
