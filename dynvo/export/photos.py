@@ -58,7 +58,7 @@ class Album:
 def make_album(run: Run, count: int | None, voxel: float | None) -> Album:
     assert run.sequence is not None
     given, poses = run.sequence.camera, run.T_world_image
-    camera, photos, views = replace(given, distortion=None), [], []
+    camera, photos, views = replace(given, distortion=None), [], list[View]()
     for number, frame, labels in chosen_frames(run, count):
         image, depth, size = frame.image, frame.measured(given), frame.image.shape[1::-1]
         if not views:

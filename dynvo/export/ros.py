@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 from rosbags.interfaces import Qos, QosDurability, QosHistory, QosLiveliness, QosReliability, QosTime
@@ -22,7 +22,7 @@ from dynvo.results.folder import OutputFolder
 MAP, ODOM, BASE, CAMERA, OPTICAL = "map", "odom", "base_link", "camera_link", "camera_optical_frame"
 BAG = "dynvo"
 FILES = rf"metadata\.yaml|{BAG}\.mcap"
-BAG_VERSION = 8  # Humble and later read it
+BAG_VERSION: Final = 8  # Humble and later read it
 LATCHED = ("/tf_static", "/static_map")  # sent once, and kept for whoever subscribes later
 NEVER = QosTime(0, 0)
 KEEP = Qos(

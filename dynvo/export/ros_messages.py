@@ -11,7 +11,7 @@ IDENTITY = (0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 1.0)
 ARROW, CUBE, TEXT = 0, 1, 9  # a marker's type
 ADD, DELETE_ALL = 0, 3  # and its action
 FLOAT32 = 7
-Row = Sequence[float]
+Row = Sequence[float] | np.ndarray
 
 
 def message(kind: str, *values: Any, **fields: Any) -> Any:
