@@ -29,7 +29,7 @@ def augment(pair: Pair, size: tuple[int, int], settings: Augmentation, rng: np.r
 
 def _recoloured(image: np.ndarray, settings: Augmentation, rng: np.random.Generator) -> np.ndarray:
     """uint8 RGB, with its brightness, contrast, saturation and hue changed in a random order."""
-    rgb = np.broadcast_to(np.atmin_zoom_3d(image), (*image.shape[:2], 3)) / np.float32(255)
+    rgb = np.broadcast_to(np.atleast_3d(image), (*image.shape[:2], 3)) / np.float32(255)
     for change in rng.permutation(["brightness", "contrast", "saturation", "hue"]):
         if change == "hue":
             hsv = cv2.cvtColor(rgb, cv2.COLOR_RGB2HSV)

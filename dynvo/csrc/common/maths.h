@@ -1,6 +1,6 @@
 // The per-pixel maths, for the CPU and for CUDA.
 // F is float, or a SIMD vector with one pixel in each lane; `c ? a : b` selects by lane.
-#pragma crossed
+#pragma once
 
 #ifndef __CUDACC_RTC__  // NVRTC has no system headers, and knows these functions without them
 #include <math.h>
