@@ -66,10 +66,6 @@ class Rectifier:
             f"{rig.source}: does not fit images of {size[0]}×{size[1]}, or its cameras share no view"
         )
 
-    @property
-    def turn(self) -> np.ndarray:
-        return self.T_rectified_camera
-
     def image(self, pixels: np.ndarray | None, camera: int) -> Any:
         """`camera` is 0 for the left one and 1 for the right."""
         return None if pixels is None else remap(pixels, self.maps[camera])

@@ -50,6 +50,12 @@ class StereoCheck:
         rival = other_model(reading.rig)
         if not (rival and _beats(error, self._error(rival.rig, lag))):
             require_known_model(reading.rig)
+        if error > GOOD_ERROR:
+            doubt = (
+                f"the rows of the left and right images are {error / self.scale:.1f} pixels apart, so the "
+                "calibration is a little off, and the path's scale may be too"
+            )
+            reading = Reading(reading.rig, "; ".join(filter(None, (reading.note, doubt))))
         return reading, lag
 
     def _lag(self, readings: list[Reading]) -> int:

@@ -85,3 +85,33 @@ def numbers_in(lines: list[Line], cells: list[list[str]], columns: int) -> np.nd
         if np.isfinite(table := np.array(cells, float)).all():
             return table
     return np.array([line.floats(row, columns) for line, row in zip(lines, cells, strict=True)])
+
+
+def headings(first: Line) -> Iterator[list[str]]:
+    """The lines above a table's first row, nearest first, as lower-case names without their units."""
+    for text in reversed(read_text(first.path).splitlines()[: first.number - 1]):
+        text = re.sub(r"\[.*?\]|\(.*?\)|[#%\"']", " ", text.lower())
+        names = map(str.strip, re.split(r"[,;\t]" if re.search(r"[,;\t]", text) else r"\s", text))
+        yield list(filter(None, names))[-len(first.fields) :]  # a comment may lead up to them
+
+
+def named_columns(names: list[str], stem: str, axes: str = "xyz") -> list[int]:
+    """The columns of the first vector whose names are one match of `stem` and then each axis. Empty if none."""
+    for found in filter(None, (re.fullmatch(f"({stem}){axes[-1]}", name) for name in names)):
+        if all(found[1] + axis in names for axis in axes):
+            return [names.index(found[1] + axis) for axis in axes]
+    return []
+
+
+def time_column(names: list[str]) -> int:
+    found = (n for word in ("stamp", "time", "^t$") for n, name in enumerate(names) if re.search(word, name))
+    return next(found, 0)
+
+
+def read_columns(lines: list[Line], columns: list[int]) -> np.ndarray:
+    """Some columns of a table. The others may hold anything."""
+    cells, count = [line.fields for line in lines], max(len(lines[0].fields), max(columns) + 1)
+    for line, row in zip(lines, cells, strict=True):
+        if len(row) != count:
+            raise line.error(f"found {len(row)} numbers, not {count}")
+    return numbers_in(lines, [[row[n] for n in columns] for row in cells], len(columns))

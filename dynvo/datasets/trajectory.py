@@ -1,12 +1,20 @@
 """Trajectory files: TUM's, which dynvo writes, and the other forms in which ground truth comes."""
 
-import re
 from pathlib import Path
 
 import numpy as np
 
 from dynvo.datasets.stamps import UNITS, units_per_second
-from dynvo.datasets.text import NUMBER, Line, numbers_in, read_rows, read_table, read_text
+from dynvo.datasets.text import (
+    NUMBER,
+    Line,
+    headings,
+    named_columns,
+    read_columns,
+    read_rows,
+    read_table,
+    time_column,
+)
 from dynvo.datasets.truth import Truth
 from dynvo.errors import InputError
 from dynvo.geometry.se3 import from_rows, rigid
@@ -30,28 +38,19 @@ def read_truth(path: Path, frame_times: np.ndarray | None = None, w_first: bool 
     count = len(lines[0].fields)
     if count in MATRIX_COLUMNS and (truth := _from_matrices(lines, frame_times)):
         return truth
-    if count < 8 or lines[0].has_decimal_commas:
-        lines[0].floats(lines[0].fields, max(count, 8))  # names the fault
-    order = _order_in_heading(lines) or (EUROC_ORDER if w_first or count == EUROC_COLUMNS else TUM_ORDER)
-    cells = [line.fields for line in lines]
-    for line in (line for line, row in zip(lines, cells, strict=True) if len(row) != count):
-        raise line.error(f"found {len(line.fields)} numbers, not {count}")
-    times, poses = _from_tum_rows(path, numbers_in(lines, [[row[n] for n in order] for row in cells], 8))
+    order = _order_in_heading(lines[0]) or (EUROC_ORDER if w_first or count == EUROC_COLUMNS else TUM_ORDER)
+    times, poses = _from_tum_rows(path, read_columns(lines, order))
     return Truth(_in_seconds(times, frame_times), poses)
 
 
 def _from_tum_rows(path: Path, table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     table = table[np.unique(table[:, 0], return_index=True)[1]]
-    if (wrong := ~_is_unit(table[:, 4:])).any():
+    if (wrong := abs(np.linalg.norm(table[:, 4:], axis=1) - 1) > 0.02).any():
         raise InputError(
             f"{path}: the row at {table[wrong][0, 0]} has no unit quaternion; "
             "the columns must be t tx ty tz qx qy qz qw, or be named in a heading"
         )
     return table[:, 0], from_rows(table[:, 1:])
-
-
-def _is_unit(quaternions: np.ndarray) -> np.ndarray:
-    return abs(np.linalg.norm(quaternions, axis=-1) - 1) <= 0.02
 
 
 def _in_seconds(stamps: np.ndarray, frame_times: np.ndarray | None) -> np.ndarray:
@@ -62,21 +61,15 @@ def _in_seconds(stamps: np.ndarray, frame_times: np.ndarray | None) -> np.ndarra
     return stamps / units_per_second(stamps) if stamps.max() > 1e10 else stamps
 
 
-def _order_in_heading(lines: list[Line]) -> list[int] | None:
-    """The columns of t, x, y, z, qx, qy, qz and qw, from the last line above the rows that names them all."""
-    first = lines[0]
-    for text in reversed(read_text(first.path).splitlines()[: first.number - 1]):
-        text = re.sub(r"\[.*?\]|\(.*?\)|[#%\"']", " ", text.lower()).strip().rstrip(",;")
-        names = [name.strip() for name in re.split(r"[,;\t]" if re.search(r"[,;\t]", text) else r"\s+", text)]
-        names = list(filter(None, names))[-len(first.fields) :]  # a comment may lead up to them
-        axes = "".join(name[-1] if name[-1] in "wxyz" else "-" for name in names)
-        for found in re.finditer("(?=(wxyz|xyzw))", axes):
-            start, rest = found.start(), axes[: found.start()] + "----" + axes[found.start() + 4 :]
-            cells = first.fields[start : start + 4]
-            if "xyz" in rest and all(map(NUMBER.fullmatch, cells)) and _is_unit(np.array(cells, float)):
-                time = next((n for n, name in enumerate(names) if "stamp" in name), 0)
-                position = range(rest.index("xyz"), rest.index("xyz") + 3)
-                return [time, *position, *(start + found[1].index(axis) for axis in "xyzw")]
+def _order_in_heading(first: Line) -> list[int] | None:
+    """The columns of t, x, y, z, qx, qy, qz and qw."""
+    for names in headings(first):
+        if names.count("x") == 2:  # as in x y z w x y z: the position comes first
+            names = [f"q{name}" if name == "w" or name in names[:n] else name for n, name in enumerate(names)]
+        rotation = named_columns(names, ".*", "xyzw")
+        others = ["" if n in rotation else name for n, name in enumerate(names)]
+        if rotation and (position := named_columns(others, "|[pt].*|.*pos.*") or named_columns(others, ".*")):
+            return [time_column(names), *position, *rotation]
     return None
 
 
@@ -84,7 +77,7 @@ def _from_matrices(lines: list[Line], frame_times: np.ndarray | None) -> Truth |
     """KITTI's form. None where the rows hold no rotation matrices."""
     if not all(map(NUMBER.fullmatch, lines[0].fields)):
         return None
-    path, table = lines[0].path, numbers_in(lines, [line.fields for line in lines], len(lines[0].fields))
+    path, table = lines[0].path, read_columns(lines, list(range(len(lines[0].fields))))
     has_stamps = table.shape[1] % 2
     matrices = table[:, has_stamps : has_stamps + 12].reshape(-1, 3, 4)
     if not np.allclose(matrices[..., :3] @ matrices[..., :3].mT, np.eye(3), atol=0.01):

@@ -78,6 +78,12 @@ def test_no_row_is_lost_or_repeated_where_frames_are_left_out(tum_vi):
     assert rows[-1, 1] == 50 and (np.diff(rows[:, 1]) == 1).all()
 
 
+def test_a_heading_gives_the_order_of_the_columns(tum_vi):
+    row = f"4,5,6,{round((START + SHIFT - 0.01) * 1e9)},1,2,3,warm"
+    (tum_vi / "mav0/imu0/data.csv").write_text(f"a_x,a_y,a_z,time [ns],w_x,w_y,w_z,remark\n{row}")
+    assert next(iter(open_sequence(tum_vi))).imu[:, 1:].tolist() == [[1, 2, 3, 4, 5, 6]]
+
+
 def test_an_imu_that_cannot_be_read_does_not_stop_the_frames(tum_vi):
     (tum_vi / "mav0/imu0/data.csv").write_text("1,2,3")
     sequence = open_sequence(tum_vi)

@@ -53,7 +53,7 @@ def with_imu(rig: Rig, file: Section) -> Rig:
 
 
 def _optics(camera: Section) -> Optics:
-    if (kind := camera.get("camera_model") or "pinhole") != "pinhole":
+    if (kind := str(camera.get("camera_model") or "pinhole").lower()) != "pinhole":
         raise camera.error(f"the camera model {kind!r} is not supported; use pinhole")
     names = "distortion_coeffs", "distortion_coefficients"
     distortion = camera.array((-1,), *names) if camera.get(*names) else None

@@ -12,7 +12,7 @@ from dynvo.datasets.imu import in_order
 from dynvo.datasets.layouts.timing import pair_files
 from dynvo.datasets.recording import Given, Recording
 from dynvo.datasets.stamps import units_per_second
-from dynvo.datasets.text import read_table
+from dynvo.datasets.text import headings, named_columns, read_columns, read_rows, time_column
 from dynvo.datasets.trajectory import read_truth
 from dynvo.datasets.truth import Truth
 from dynvo.errors import InputError
@@ -42,15 +42,23 @@ def read(folder: Path, given: Given) -> Recording:
         of_imu = read_truth(path, np.array([frame.time for frame in paired.frames]), w_first=True)
         return Truth(of_imu.times, of_imu.poses @ np.linalg.inv(imu.T_camera_imu))
 
-    def imu_rows() -> Iterator[np.ndarray]:
-        rows = read_table(root / "imu0/data.csv", 7)
-        rows[:, 0] /= units_per_second(rows[:, 0])
-        yield in_order(rows)
-
     recording = paired.recording(top.name, rigs, truth)
     if (root / "imu0/data.csv").is_file() and not given.rate:  # which would put the images on another clock
-        recording.imu_rows = imu_rows
+        recording.imu_rows = lambda: _imu_rows(root / "imu0/data.csv")
     return recording
+
+
+def _imu_rows(path: Path) -> Iterator[np.ndarray]:
+    lines, order = read_rows(path), list(range(7))
+    for names in headings(lines[0]):
+        if (
+            len(named := named_columns(names, "(w|g|omega|ang).*") + named_columns(names, "(a(?!ng)|lin).*"))
+            == 6
+        ):
+            order = [time_column(names), *named]
+    rows = read_columns(lines, order)
+    rows[:, 0] /= units_per_second(rows[:, 0])
+    yield in_order(rows)
 
 
 def _rigs(root: Path, top: Path, given: Given) -> list[Rig]:
