@@ -15,8 +15,7 @@ from dynvo.config import Config
 from dynvo.datasets import Frame, Sequence
 from dynvo.imaging.lens import Lens
 from dynvo.pipeline.job import Job
-from dynvo.result import UNKNOWN, Mask, MovingObject, Result
-from dynvo.viewer.pending import Internals
+from dynvo.result import UNKNOWN, Internals, Mask, MovingObject, Result
 
 CAMERA = Camera(60, 60, 31.5, 23.5)
 SHAPE = (48, 64)

@@ -43,6 +43,7 @@ def score_objects(found: pd.DataFrame, truth: pd.DataFrame) -> tuple[dict[str, f
     """
     movers = truth[truth.moving == 1]
     ours, theirs = _match(found, movers)
+    found = found[(found.visible == 1) | found.index.isin(ours.index)]  # labels may leave out what is hidden
     links = pd.DataFrame({"ours": ours.id.to_numpy(), "theirs": theirs.id.to_numpy()})
     changes = [links.groupby(a)[b].diff().fillna(0) != 0 for a, b in (("ours", "theirs"), ("theirs", "ours"))]
     scores: dict[str, float] = {

@@ -7,6 +7,7 @@ import numpy as np
 
 from dynvo.camera import Camera
 from dynvo.datasets import Frame, Sequence
+from dynvo.datasets.frames import Stream
 from dynvo.errors import InputError
 from dynvo.geometry.axes import level_world
 from dynvo.results import Results, layout
@@ -44,8 +45,8 @@ class Run:
             nearest = int(np.searchsorted(times, time - SAME_TIME))
             return nearest if times[nearest] < time + SAME_TIME else None
 
-        if isinstance(entries := sequence.entries, list):
-            entries = [entry for entry in entries if place(getattr(entry, "time", times[0])) is not None]  # type: ignore[assignment]
+        if not isinstance(entries := sequence.entries, Stream):
+            entries = [entry for entry in entries if place(getattr(entry, "time", times[0])) is not None]
         found = 0
         for frame in read_ahead(replace(sequence, entries=entries)) if entries else ():
             if place(frame.time) == found:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from dynvo.errors import OutputError
-from dynvo.results.files import naming
+from dynvo.runtime.files import naming
 
 SIGNATURE = "exported by dynvo"
 

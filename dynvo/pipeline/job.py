@@ -64,19 +64,19 @@ class Job:
     def done(self, sequence: Sequence) -> Summary | None:
         """The summary of an earlier, complete run of this job, if its files are all there."""
         summary = read_summary(self.out)
-        same = not self.overwrite and summary.get("fingerprint") == self.fingerprint(sequence)
-        if (
-            same
-            and summary["state"] == "complete"
-            and OutputFolder(self.out).is_whole(layout.run_files(plots=False))
-        ):
-            return summary | {"skipped_run": True}
-        return None
+        if self.overwrite or not self._is_same(sequence) or summary["state"] != "complete":
+            return None
+        scored = "scores" in summary or not (self.out / layout.TRUE_CAMERA).exists()
+        whole = OutputFolder(self.out).is_whole(layout.run_files(plots=False))
+        return summary | {"skipped_run": True} if scored and whole else None
 
     def renewed(self, sequence: Sequence) -> "Job":
         """It may replace what an earlier try of the same job left."""
-        same = read_summary(self.out).get("fingerprint") == self.fingerprint(sequence)
-        return replace(self, overwrite=self.overwrite or same)
+        return replace(self, overwrite=self.overwrite or self._is_same(sequence))
+
+    def _is_same(self, sequence: Sequence) -> bool:
+        earlier = read_summary(self.out).get("fingerprint")
+        return earlier is not None and earlier == self.fingerprint(sequence)
 
     def fingerprint(self, sequence: Sequence) -> str | None:
         """A digest of what decides the results, but for the images themselves. A live camera has none."""

@@ -1,21 +1,21 @@
 """Everything that a run writes: the result files, the recording and the static map."""
 
 from contextlib import ExitStack
+from functools import cached_property
 from time import monotonic
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from dynvo.imaging.lens import Lens
-from dynvo.result import Result
+from dynvo.result import Internals, Result
 from dynvo.results import ResultWriter, layout
 from dynvo.results.cloud import StaticMap
 from dynvo.results.ply import ply_bytes
-from dynvo.viewer import Recorder
-from dynvo.viewer.pending import Internals
 
 if TYPE_CHECKING:
     from dynvo.odometry import Odometry
+    from dynvo.viewer.recorder import Recorder
 
 
 class Tracked(NamedTuple):
@@ -30,10 +30,17 @@ class Outputs:
         self, writer: ResultWriter, lens: Lens, static_map: bool, watched: bool, patience: float
     ) -> None:
         """Rows are written every `patience` seconds, since many at once are cheaper."""
-        self.writer, self.patience, self.due = writer, patience, 0.0
-        self.recorder = Recorder(writer.folder.grow(layout.RECORDING), lens, watched)
+        self.writer, self.lens, self.watched, self.patience = writer, lens, watched, patience
         self.map = StaticMap(lens) if static_map else None
         self.waiting: list[Tracked] = []
+        self.due = 0.0
+
+    @cached_property
+    def recorder(self) -> "Recorder":
+        """Rerun is slow to load, so it waits until the first pose is written."""
+        from dynvo.viewer.recorder import Recorder
+
+        return Recorder(self.writer.folder.grow(layout.RECORDING), self.lens, self.watched)
 
     def add(self, step: Tracked) -> None:
         self.waiting.append(step)
@@ -48,7 +55,7 @@ class Outputs:
         with ExitStack() as ending:
             ending.callback(self.recorder.finish, poses)  # even if the other files cannot be finished
             self._write_rows()
-            writer.finish(poses, getattr(odometry, "submaps", lambda: [0] * len(poses))(), hindsight, summary)
+            writer.finish(poses, odometry.submaps(), hindsight, summary)
             if self.map:
                 upright = writer.summary["gravity"] is not None
                 T_map_world = writer.summary["T_level_world"] if upright else np.eye(4)

@@ -1,8 +1,9 @@
 """The run loop. One thread decodes ahead and another writes behind, so that the caller's only tracks."""
 
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import asdict
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from time import perf_counter
@@ -11,17 +12,17 @@ from typing import TYPE_CHECKING, Any, Protocol
 import cv2
 import numpy as np
 
-from dynvo.datasets import Sequence
+from dynvo.datasets import Frame, Sequence
 from dynvo.errors import ConfigError, InputError
 from dynvo.geometry.se3 import is_rigid
 from dynvo.imaging.lens import Lens
+from dynvo.pipeline.decoding import frames_ahead
 from dynvo.pipeline.outputs import Outputs, Tracked
 from dynvo.result import Result
 from dynvo.results import ResultWriter, layout
 from dynvo.results.folder import OutputFolder
-from dynvo.runtime.queues import Behind, read_ahead
-from dynvo.viewer import Window, has_display
-from dynvo.viewer.pending import Internals
+from dynvo.runtime.queues import Behind
+from dynvo.viewer.window import Window, has_display
 
 if TYPE_CHECKING:
     from dynvo.odometry import Odometry
@@ -71,11 +72,15 @@ def track_sequence(
     watched = view and has_display()
     notes += ["there is no display for the viewer"] * (view and not watched)
 
-    started, state = perf_counter(), "failed"
     seconds: list[float] = []
     # With no core to spare, decoding and writing would stall the threads that track. So they take turns.
-    bursts = not sequence.live and odometry.describe().get("threads", 2) >= max(cv2.getNumberOfCPUs(), 2)
-    with closing(_tracked(sequence, odometry, seconds, bursts)) as tracked, ExitStack() as ending:
+    threads = odometry.describe()["threads"]
+    bursts = not sequence.live and 1 < threads >= cv2.getNumberOfCPUs()
+    frames = frames_ahead(sequence, threads, bursts)
+    if sequence.live:  # a recording can wait for Rerun to load after its first pose, but a camera cannot
+        import_module("dynvo.viewer.recorder")
+    with closing(frames), ExitStack() as ending:
+        tracked = _tracked(frames, odometry, seconds)
         first = next(tracked)  # input that fails at once leaves `out` as it was
         ending.enter_context(folder.locked()).clear(layout.run_files(), planned, overwrite)
         summary = {
@@ -90,13 +95,16 @@ def track_sequence(
             writer.keep_truth(truth)
         lens = Lens(sequence.camera, first.image.shape, odometry.config.working_pixels)
         outputs = Outputs(writer, lens, static_map, watched, 0 if sequence.live else ROW_PATIENCE)
+        outputs.add(first)
+        started, state = perf_counter(), "failed"
         window = Window(outputs.recorder.path) if watched else None
         if window:
             ending.callback(window.finish)
         try:
             with closing(Behind(outputs.add, bursts)) as behind:
                 for step in chain([first], tracked):
-                    behind.submit(step)
+                    if step is not first:
+                        behind.submit(step)
                     on_frame(step.result)
                     if stopped := bool(stop and stop.is_set()):
                         break
@@ -125,10 +133,8 @@ def track_sequence(
         return score_folder(folder, plots=False).summary
 
 
-def _tracked(
-    sequence: Sequence, odometry: "Odometry", seconds: list[float], bursts: bool
-) -> Generator[Tracked, None, None]:
-    for frame in sequence if sequence.live else read_ahead(sequence, bursts):  # live frames would go stale
+def _tracked(frames: Iterable[Frame], odometry: "Odometry", seconds: list[float]) -> Iterator[Tracked]:
+    for frame in frames:
         start = perf_counter()
         known = {"ignore": frame.ignore, "instances": frame.instances, "imu": frame.imu}
         try:
@@ -136,4 +142,4 @@ def _tracked(
         except InputError as error:
             raise InputError(f"{frame.source}: {error}") from None
         seconds.append(perf_counter() - start)
-        yield Tracked(frame.image, frame.source, result, getattr(odometry, "internals", Internals)())
+        yield Tracked(frame.image, frame.source, result, odometry.internals())

@@ -31,7 +31,7 @@ def in_processes(jobs: dict[str, Job], stop: Event, count: int) -> Outcomes:
     """A process for each job, since a pool breaks as a whole when one worker is killed."""
     # The fork server loads the libraries once and never tracks, so its copies start quickly and clean.
     multiprocessing.set_forkserver_preload(
-        ["dynvo.odometry", "dynvo.pipeline.run", "dynvo.evaluation", __name__]
+        ["dynvo.odometry", "dynvo.pipeline.run", "dynvo.viewer.recorder", "dynvo.evaluation", __name__]
     )
     context, waiting = multiprocessing.get_context("forkserver"), deque(jobs.items())
     running: dict[Connection, tuple[str, ForkServerProcess]] = {}

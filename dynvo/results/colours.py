@@ -6,7 +6,7 @@ GOLDEN_ANGLE = 0.381966  # of a full turn: each hue falls in the widest gap betw
 SHADES = [(0.85, 0.9), (0.55, 1.0), (0.95, 0.65)]  # saturation and value; no grey, which is the truth's
 COLOURS = [
     tuple(round(255 * share) for share in hsv_to_rgb((0.58 + k * GOLDEN_ANGLE) % 1, *SHADES[k // 5 % 3]))
-    for k in range(120)
+    for k in range(60)
 ]
 
 

@@ -1,9 +1,8 @@
-"""Writing that leaves whole files, or whole rows, behind whatever happens."""
+"""Appending whole rows, and contents as bytes."""
 
 import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import cv2
 import numpy as np
 
 from dynvo.errors import OutputError
+from dynvo.runtime.files import naming, replace  # noqa: F401
 
 
 def append(texts: Mapping[Path, str]) -> None:
@@ -27,27 +27,6 @@ def append(texts: Mapping[Path, str]) -> None:
         raise
 
 
-def replace(contents: Mapping[Path, bytes]) -> None:
-    """Write every file aside, and only then move them into place."""
-    drafts = {path: draft_of(path) for path in contents}
-    try:
-        for path, draft in drafts.items():
-            with naming(path):
-                path.parent.mkdir(parents=True, exist_ok=True)
-                draft.write_bytes(contents[path])
-        for path, draft in drafts.items():
-            draft.replace(path)
-    except BaseException:
-        for draft in drafts.values():
-            with suppress(OSError):
-                draft.unlink()
-        raise
-
-
-def draft_of(path: Path) -> Path:
-    return path.with_name(f".{path.name}.part")
-
-
 def utf8(text: str) -> bytes:
     """A file's name may hold bytes that are no text. They are written as escapes."""
     return text.encode(errors="backslashreplace")
@@ -62,12 +41,3 @@ def json_bytes(content: Mapping[str, Any]) -> bytes:
         return value.tolist() if isinstance(value, np.ndarray | np.generic) else str(value)
 
     return (json.dumps(content, indent=2, default=plain) + "\n").encode()
-
-
-@contextmanager
-def naming(path: Path) -> Iterator[None]:
-    """Turns the system's errors into ours, with the file's name."""
-    try:
-        yield
-    except OSError as error:
-        raise OutputError(f"{path}: {error.strerror}") from None

@@ -17,6 +17,7 @@ from pathlib import Path
 
 from dynvo.errors import OutputError
 from dynvo.results import files, format1
+from dynvo.runtime.files import draft_of, naming, replace
 
 MANIFEST = "dynvo.manifest"
 HEADING = b'["dynvo manifest", 1]\n'  # with its format version
@@ -52,7 +53,7 @@ class OutputFolder:
     @contextmanager
     def locked(self) -> Iterator["OutputFolder"]:
         """All writing happens in here. The system frees the lock if the process is killed."""
-        with files.naming(self.path):
+        with naming(self.path):
             self.path.mkdir(parents=True, exist_ok=True)
             self._manifest = (self.path / MANIFEST).open("ab", buffering=0)
         with self._manifest:
@@ -75,7 +76,7 @@ class OutputFolder:
         """`check`, then remove the files that it finds."""
         self._unlink(self.check(earlier, planned, overwrite))
         for name in list(filter(re.compile(earlier).fullmatch, self._marks)):
-            files.draft_of(self.path / name).unlink(missing_ok=True)  # from a killed run
+            draft_of(self.path / name).unlink(missing_ok=True)  # from a killed run
             del self._marks[name]
         self._rewrite()
 
@@ -106,14 +107,14 @@ class OutputFolder:
         """Atomically. The caller made the file `edited` from the present one, so that may be anyone's."""
         self._require_free(contents.keys() - {edited})
         self._record((name, _checksum([content])) for name, content in contents.items())
-        files.replace({self.path / name: content for name, content in contents.items()})
+        replace({self.path / name: content for name, content in contents.items()})
 
     def grow(self, name: str) -> Path:
         """The path of a file that is written bit by bit until the lock ends."""
         if name not in self._growing:
             self._require_free([name])
             self._record([(name, GROWING)])
-            with files.naming(self.path / name):
+            with naming(self.path / name):
                 (self.path / name).parent.mkdir(parents=True, exist_ok=True)
             self._growing.add(name)
         return self.path / name
@@ -168,7 +169,7 @@ class OutputFolder:
     def _rewrite(self) -> None:
         """In place, since the lock is on this file."""
         lines = (json.dumps([name, mark]) + "\n" for name, marks in self._marks.items() for mark in marks)
-        with files.naming(self.path / MANIFEST), (self.path / MANIFEST).open("r+b") as file:
+        with naming(self.path / MANIFEST), (self.path / MANIFEST).open("r+b") as file:
             file.write(HEADING + "".join(lines).encode())
             file.truncate()
 

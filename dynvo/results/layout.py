@@ -28,7 +28,7 @@ MOTION = ["tx", "ty", "tz", "qx", "qy", "qz", "qw"]
 SIZE, AXES = ["width", "height", "length"], ["box_qx", "box_qy", "box_qz", "box_qw"]
 OBJECT_COLUMNS = [
     *("frame", "time", "id", *CENTRE, *VELOCITY, *MOTION, *BOX, *SIZE, *AXES),
-    *("speed", "sigma_v", "confidence", "label"),
+    *("speed", "sigma_v", "confidence", "label", "visible"),
 ]
 FRAME_COLUMNS = [
     *("frame", "time", "status", "objects", "sigma_m", "sigma_deg"),

@@ -19,9 +19,12 @@ from dynvo.results.cells import from_csv_cell
 if TYPE_CHECKING:
     import pandas as pd
 
-WHOLE_NUMBERS, TEXTS = ["frame", "id", "objects", "moving", "submap", "label"], ["status", "reason", "image"]
+WHOLE_NUMBERS, TEXTS = (
+    ["frame", "id", "objects", "moving", "submap", "label", "visible"],
+    ["status", "reason", "image"],
+)
 # Columns that format 1 lacks, and what stands for them.
-SINCE_FORMAT_2 = {"submap": 0, "label": 0, "reason": "", "image": ""} | dict.fromkeys(
+SINCE_FORMAT_2 = {"submap": 0, "label": 0, "visible": 1, "reason": "", "image": ""} | dict.fromkeys(
     ["confidence", *layout.TWIST], np.nan
 )
 
@@ -59,7 +62,9 @@ class Results:
         if not self.summary.get("rectified") and (self.folder / layout.mask_name(frame)).is_file():
             return self.mask(frame)
         boxes = np.zeros(shape[:2], np.uint16)
-        for id, left, top, right, bottom in self.movers(frame)[["id", *layout.BOX]].to_numpy(int).clip(0):
+        for id, left, top, right, bottom in (
+            self.movers(frame).query("visible == 1")[["id", *layout.BOX]].to_numpy(int).clip(0)
+        ):
             boxes[top : bottom + 1, left : right + 1] = id
         return boxes
 

@@ -97,20 +97,20 @@ def _object_text(results: list[Result]) -> str:
     speeds = np.linalg.norm(velocity, axis=1), np.sqrt(covariance.trace(axis1=1, axis2=2))
     quaternions = to_rows(rigid(axes, centre))[:, 3:]
     table = np.column_stack([centre, velocity, to_rows(motion), box, size, quaternions, *speeds, confidence])
-    line = "%d,%.6f,%d" + ",%.9g" * 13 + ",%.6g" * 14 + ",%d\n"
+    line = "%d,%.6f,%d" + ",%.9g" * 13 + ",%.6g" * 14 + ",%d,%d\n"
     rows = zip(keys, table.tolist(), movers, strict=True)
-    return "".join(line % (*key, *values, mover.label or 0) for key, values, mover in rows)
+    return "".join(line % (*key, *values, mover.label or 0, mover.visible) for key, values, mover in rows)
 
 
 def _kitti_label(result: Result, mover: MovingObject) -> str:
-    """In the camera's frame. Its class, truncation and occlusion are unknown."""
+    """In the camera's frame. Unknown are its class, truncation and, unless it is hidden, occlusion."""
     width, height, length = mover.size
     x, y, z = (mover.centre + height / 2 * mover.axes[:, 1] - result.pose[:3, 3]) @ result.pose[:3, :3]
     across, _, along = mover.axes[:, 2] @ result.pose[:3, :3]
     yaw = np.arctan2(-along, across)
     alpha = (yaw - np.arctan2(x, z) + np.pi) % (2 * np.pi) - np.pi
     values = np.array([alpha, *mover.box, height, width, length, x, y, z, yaw, mover.confidence])
-    return f"{result.frame} {mover.id} Misc -1 -1 {_numbers(' ', values, 6)}\n"
+    return f"{result.frame} {mover.id} Misc -1 {-1 if mover.visible else 2} {_numbers(' ', values, 6)}\n"
 
 
 def _numbers(separator: str, values: np.ndarray, digits: int) -> str:

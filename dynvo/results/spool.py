@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Generic, TypeVar
 
-from dynvo.results.files import naming
+from dynvo.runtime.files import naming
 
 Item = TypeVar("Item")
 

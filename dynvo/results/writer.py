@@ -17,6 +17,7 @@ from dynvo.results import files, layout
 from dynvo.results.folder import OutputFolder
 from dynvo.results.rows import HEADINGS, Formatter, body_texts, tum_text
 from dynvo.results.spool import Spool
+from dynvo.runtime.files import naming
 
 if TYPE_CHECKING:
     from dynvo.objects import Hindsight
@@ -105,7 +106,7 @@ class ResultWriter:
 
     def _finish_labels(self, hindsight: "Hindsight") -> None:
         path = self.folder.grow(layout.LABELS)
-        with files.naming(path), ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
+        with naming(path), ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
             for result, live in zip(self.results, self._live_masks, strict=False):
                 final = Mask.encode(hindsight.labels(result.time, live))
                 with archive.open(f"{result.frame:06d}.npy", "w") as member:

@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import rerun as rr
 
-from dynvo.result import Result
-from dynvo.viewer.pending import Internals
+from dynvo.result import Internals, Result
 
 
 class Shown(NamedTuple):

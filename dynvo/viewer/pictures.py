@@ -7,16 +7,16 @@ import cv2
 import numpy as np
 import rerun as rr
 
-from dynvo.result import STATIC, UNKNOWN, Result
+from dynvo.result import STATIC, UNKNOWN, Internals, Result
 from dynvo.results.colours import COLOURS, colour_of
 from dynvo.viewer.entries import Entries, Entry, Shown, packed
 from dynvo.viewer.flow_pictures import twist_picture
-from dynvo.viewer.pending import Internals
 
 PICTURE_PIXELS, DEPTH_PIXELS = 160_000, 12_000
 JPEG_BYTES = 50_000
 DEPTH_UNITS = 250  # a metre: 4 mm steps, out to 262 m
 LABEL_MARGIN = 0.1  # of the image's width: room for half a label
+MOST_CLUSTERS = 16  # that get a name and a colour of ours
 UNKNOWN_CLASS = len(COLOURS) + 1
 CLASS_OF_LABEL = (1 + (np.arange(UNKNOWN + 1) - 1) % len(COLOURS)).astype(np.uint8)
 CLASS_OF_LABEL[[STATIC, UNKNOWN]] = 0, UNKNOWN_CLASS
@@ -43,7 +43,9 @@ def setting(first: Shown, far: float) -> Entries:
             format=_format(first.depth, "U16"), meter=DEPTH_UNITS, depth_range=shades, colormap="grayscale"
         ),
     )
-    clusters = [(number, f"cluster {number}", colour) for number, colour in enumerate(COLOURS, 1)]
+    clusters = [
+        (number, f"cluster {number}", colour) for number, colour in enumerate(COLOURS[:MOST_CLUSTERS], 1)
+    ]
     yield Entry("flow", rr.AnnotationContext([(0, "none", (0, 0, 0)), *clusters]))
 
 

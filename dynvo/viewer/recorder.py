@@ -11,13 +11,12 @@ import rerun as rr
 from dynvo.errors import OutputError
 from dynvo.geometry.axes import level_world
 from dynvo.imaging.lens import Lens
-from dynvo.result import Result
+from dynvo.result import Internals, Result
 from dynvo.results.layout import T_ROS_CAMERA
 from dynvo.viewer import pictures, world
 from dynvo.viewer.blueprint import blueprint
 from dynvo.viewer.entries import Entries, Entry, Shown
 from dynvo.viewer.live_map import LiveMap
-from dynvo.viewer.pending import Internals
 
 WATCHED_PATIENCE, PATIENCE = 0.05, 0.5  # seconds between batches of frames
 MOST_WAITING = 32

@@ -149,6 +149,14 @@ def test_evos_commands_in_the_manual_give_our_figures(tmp_path, monkeypatch, cap
     assert len(commands) == 5
 
 
+def test_a_hidden_mover_counts_only_where_the_truth_has_it(tmp_path):
+    def change(k, mover):
+        return [replace(mover, visible=False), replace(mover, id=9, box=mover.box + 100, visible=k == 1)]
+
+    scores = scored(tmp_path, change)
+    assert (scores["object_recall"], scores["object_precision"]) == pytest.approx((1, 10 / 11))
+
+
 def test_a_run_that_finds_nothing_has_no_recall(tmp_path):
     scores = scored(tmp_path, lambda k, mover: [])
     assert scores["object_recall"] == 0 and "object_precision" not in scores

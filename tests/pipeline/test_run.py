@@ -16,7 +16,9 @@ from dynvo.results import load_results
 from dynvo.runtime.queues import QUEUE, Behind, read_ahead
 
 
-def test_a_run_skips_a_damaged_frame_and_is_scored(tmp_path):
+@pytest.mark.parametrize("threads", [1, 64])
+def test_a_run_skips_a_damaged_frame_and_is_scored(tmp_path, monkeypatch, threads):
+    monkeypatch.setattr(ScriptedOdometry, "describe", lambda _: {"weights": "scripted", "threads": threads})
     folder = tum_folder(tmp_path / "in")
     (folder / "depth/2.png").write_bytes(b"")
     summary = track_sequence(open_sequence(folder, (60, 60, 32, 24)), ScriptedOdometry(), tmp_path / "out")

@@ -26,8 +26,9 @@ from rerun.chunk import RrdReader
 from dynvo import Camera
 from dynvo.imaging.lens import Lens
 from dynvo.pipeline import track_sequence
-from dynvo.viewer import Recorder, Window
-from dynvo.viewer.pending import Internals
+from dynvo.result import Internals
+from dynvo.viewer.recorder import Recorder
+from dynvo.viewer.window import Window
 
 
 def read_back(path):
