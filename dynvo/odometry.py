@@ -18,7 +18,8 @@ from dynvo.objects import Hindsight, ObjectTracker
 from dynvo.result import Internals, MovingObject, Result
 from dynvo.runtime.stopwatch import Stopwatch
 from dynvo.runtime.threads import Threads
-from dynvo.sceneflow import SceneFlow
+from dynvo.sceneflow import SceneFlow, SceneFlowModel
+from dynvo.sceneflow.custom import CustomFlow
 from dynvo.sceneflow.frames import Prepared
 from dynvo.segmentation.segmenter import Segmentation, Segmenter
 
@@ -26,10 +27,18 @@ from dynvo.segmentation.segmenter import Segmentation, Segmenter
 class Odometry:
     """Tracks one camera. Each has its own state; one is used from one thread at a time."""
 
-    def __init__(self, camera: Camera, config: Config | None = None, *, imu: Imu | None = None) -> None:
+    def __init__(
+        self,
+        camera: Camera,
+        config: Config | None = None,
+        *,
+        imu: Imu | None = None,
+        model: SceneFlowModel | None = None,
+    ) -> None:
         self.camera, self.config, self.imu = camera, config or Config(), imu
         c = self.config
-        self._network = SceneFlow(c.weights, c.device, c.iterations, c.scene_scale)
+        settings = c.weights, c.device, c.iterations, c.scene_scale
+        self._network = SceneFlow(*settings) if model is None else CustomFlow(model)
         self._threads = Threads(c.threads or self._network.useful_threads)
         self.reset()
 

@@ -9,6 +9,7 @@ from dynvo.direct.frame import Frame
 from dynvo.runtime.stopwatch import Stopwatch
 from dynvo.runtime.threads import Threads
 from dynvo.sceneflow import SceneFlow
+from dynvo.sceneflow.custom import CustomFlow
 from dynvo.sceneflow.frames import Prepared
 from dynvo.segmentation.backdrop import Backdrop, Overturn
 from dynvo.segmentation.clusters import Clusters, rigid_clusters
@@ -53,7 +54,7 @@ class Segmenter:
     memory: StaticMemory
 
     def __init__(
-        self, network: SceneFlow, iterations: int | None, threads: Threads, watch: Stopwatch
+        self, network: SceneFlow | CustomFlow, iterations: int | None, threads: Threads, watch: Stopwatch
     ) -> None:
         """`iterations` fixes the network's count."""
         self._network, self._iterations, self._threads, self._watch = network, iterations, threads, watch
