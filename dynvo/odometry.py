@@ -96,6 +96,8 @@ class Odometry:
         segmenter, localiser, objects = self._segmenter, self._localiser, self._objects
 
         with self._watch.step("camera"):
+            if localiser.was_stuck_to(measurement.obstruction):
+                segmenter.forget_world()
             prediction = localiser.predict(frame, imu)
 
         # Scene flow, its rigid clusters, and the static one.

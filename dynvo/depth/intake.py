@@ -1,5 +1,6 @@
 """Checks the caller's frames against the camera and each other, and brings them to the working size."""
 
+from collections import Counter
 from numbers import Real
 from typing import NamedTuple
 
@@ -7,13 +8,16 @@ import numpy as np
 
 from dynvo.camera import Camera
 from dynvo.config import Config
+from dynvo.depth.obstructions import Obstructions
 from dynvo.depth.rig import StereoRig
 from dynvo.depth.sensor import DepthSensor
+from dynvo.depth.synchrony import Synchrony
 from dynvo.direct.frame import Frame
 from dynvo.direct.noise import Noise
 from dynvo.errors import InputError
+from dynvo.imaging import dots
 from dynvo.imaging.checks import checked_depth, checked_image, checked_labels, require_same_size, size_of
-from dynvo.imaging.filters import smooth_over
+from dynvo.imaging.filters import smooth_over, to_grey
 from dynvo.imaging.lens import Lens
 
 
@@ -29,6 +33,7 @@ class Measurement(NamedTuple):
     time: float
     interval: float  # seconds since the previous frame
     fault: str = ""  # why the depth is all holes, if the source cannot be trusted now
+    obstruction: np.ndarray | None = None  # the pixels of something fixed to the lens, when it is first found
 
 
 class Intake:
@@ -40,6 +45,8 @@ class Intake:
     def __init__(self, camera: Camera, config: Config, colour: bool) -> None:
         self.camera, self.config, self.colour = camera, config, colour
         self.last: Measurement | None = None
+        self._frames, self._has_dots, self._obstructions = 0, False, Obstructions()
+        self._faults: Counter[str] = Counter()
 
     def take(
         self,
@@ -59,36 +66,70 @@ class Intake:
             self._require_fit(image)
             self.lens = Lens(self.camera, image.shape, self.config.working_pixels)
             self.source = (DepthSensor if right is None else StereoRig)(self.lens, self.config)
+            self._synchrony = Synchrony(stereo=right is not None)
         elif image.shape[:2] != self.lens.shape:
             height, width = self.lens.shape
             raise InputError(f"the image is {size_of(image)} but the earlier ones are {width}×{height}")
         elif isinstance(self.source, StereoRig) != (right is not None):
             raise InputError(f"the earlier frames came with {'right=' if right is None else 'depth='}")
 
-        small = self.lens.image(image, grey=not self.colour)
-        if ignore is not None:
-            ignore = self.lens.touched(ignore)
-            small = smooth_over(small, ignore)
         if depth is not None:
             second = checked_depth(depth, image)
         elif right is not None:
             second = checked_image(right, "the right image")
             require_same_size(second, image, "the right image")
-        inverse_depth, sigma = self.source.measure(small, second)
+        self.last = self._measure(image, second, time, ignore, instances)
+        self._frames += 1
+        return self.last
+
+    def _measure(
+        self,
+        image: np.ndarray,
+        second: np.ndarray,
+        time: float,
+        ignore: np.ndarray | None,
+        instances: np.ndarray | None,
+    ) -> Measurement:
+        """Depth from the image as it is, and then the image without what is fixed to the camera."""
+        lens, source = self.lens, self.source
+        small = lens.image(image, grey=not self.colour)
+        if ignore is not None:
+            ignore = lens.touched(ignore)
+            small = smooth_over(small, ignore)
+        grey, right = to_grey(small), lens.image(second, grey=True) if isinstance(source, StereoRig) else None
+        inverse_depth, sigma = source.measure(small, second)
+        if fault := self._synchrony.fault(grey, right, inverse_depth):
+            self._faults[fault] += 1
+            inverse_depth[:] = 0
+
+        if self._frames % dots.CHECK_EVERY == 0:
+            self._has_dots = dots.has_dots(grey, inverse_depth, self._has_dots)
+        if self._has_dots:
+            image = dots.without_dots(image, lens.factor)
+            small = lens.image(image, grey=not self.colour)
+        is_new = self._obstructions.learn(to_grey(small), inverse_depth, source.noise.inverse_depth, time)
+        if (learnt := self._obstructions.mask) is not None:
+            ignore = learnt if ignore is None else ignore | learnt
         if ignore is not None:
             inverse_depth[ignore] = 0
-        instances = None if instances is None else self.lens.depth(instances)
-        maps = small, inverse_depth, sigma, ignore, instances
+            small = smooth_over(small, ignore) if self._has_dots or learnt is not None else small
+        maps = small, inverse_depth, sigma, ignore, None if instances is None else lens.depth(instances)
         interval = time - self.last.time if self.last else 0
-        self.last = Measurement(*maps, image, self.lens, self.source.noise, time, interval)
-        return self.last
+        return Measurement(
+            *maps, image, lens, source.noise, time, interval, fault, learnt if is_new else None
+        )
 
     def calibrate(self, samples: np.ndarray, previous: Frame, T_previous_camera: np.ndarray) -> None:
         """Learns the depth source's errors from the last frame's static samples."""
         self.source.calibrate(samples, previous, T_previous_camera)
 
     def notes(self) -> list[str]:
-        return []
+        notes = [f"In {count} frames {fault}: they were not used." for fault, count in self._faults.items()]
+        if self._has_dots:
+            notes.append("A projector's dots were filtered out of the images.")
+        if (mask := self._obstructions.mask) is not None:
+            notes.append(f"{mask.mean():.0%} of the view was left out: something is fixed to the lens there.")
+        return notes
 
     def _checked_time(self, time: float | None) -> float:
         if not isinstance(time, Real) or not np.isfinite(time):

@@ -6,7 +6,6 @@ assumed, and noise that is blurred or compressed is discounted like any other.
 """
 
 import numpy as np
-from scipy.linalg.lapack import dsygv
 
 from dynvo.direct.alignment import BRIGHTNESS_NOISE, CORRELATION_FACTOR, DEPTH_SHARE
 from dynvo.direct.frame import Frame
@@ -61,7 +60,9 @@ def _signal_shares(hessians: np.ndarray, lenient: bool) -> tuple[np.ndarray, np.
     """
     curvature, gauss_newton = hessians.sum(1)
     damped = gauss_newton * (1 + 1e-5 * DIAGONAL) + DIAGONAL  # above float32's rounding
-    shares, directions, _ = dsygv(curvature, damped)
+    whiten = np.linalg.inv(np.linalg.cholesky(damped))
+    shares, directions = np.linalg.eigh(whiten @ curvature @ whiten.T)
+    directions = whiten.T @ directions
     found, expected = (hessians @ directions * directions).sum(2)
     errors = np.sqrt(np.square(found - shares * expected).sum(0))
     least = shares - SIGNIFICANCE * errors

@@ -1,7 +1,6 @@
 """Why an IMU disagrees with the images."""
 
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
 
 from dynvo.localisation.inertial_filter import GRAVITY
 
@@ -23,6 +22,8 @@ def diagnose(rows: np.ndarray, steps: np.ndarray) -> str:
 
     At each offset of the clocks, Umeyama's method fits a rotation and a scale between the two.
     """
+    from scipy.integrate import cumulative_trapezoid
+
     angles = cumulative_trapezoid(rows[:, 1:4], rows[:, 0], axis=0, initial=0)
     fits = []
     for offset in np.arange(-LONGEST_OFFSET, LONGEST_OFFSET, OFFSET_STEP):

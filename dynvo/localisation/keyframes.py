@@ -11,6 +11,7 @@ from dynvo.direct.alignment import COARSE_TO_FINE, CORRELATION_FACTOR, FINE, NO_
 from dynvo.direct.frame import Frame
 from dynvo.direct.samples import SAMPLE, select_samples
 from dynvo.direct.self_calibration import SelfCalibration
+from dynvo.geometry.pinhole import project
 from dynvo.geometry.se3 import adjoint, inverse
 from dynvo.localisation.places import PlaceDescriptor
 from dynvo.localisation.pose_graph import PoseGraph
@@ -183,6 +184,14 @@ class Keyframes:
             self.graph.link(first, second, inverse(T_camera_first) @ T_camera_second, information)
         recent = sorted(self.kept, key=lambda keyframe: -keyframe.last_used)[:WINDOW]
         self.T_world_keyframe = self.graph.adjusted(self.T_world_keyframe, [k.number for k in recent])
+
+    def share_under(self, mask: np.ndarray) -> float:
+        """Of the most recently used keyframe's weight: the share on these working pixels."""
+        if not self.kept:
+            return 0
+        keyframe = max(self.kept, key=lambda keyframe: keyframe.last_used)
+        u, v, _ = project(keyframe.place.camera, IDENTITY, keyframe.samples[:, :3]).round().astype(int)
+        return float(np.average(mask[v, u], weights=keyframe.samples[:, 3] + 1e-9))
 
     def join(self, submap: int, older: int, T_old_new: np.ndarray) -> None:
         moved = self.submaps == submap

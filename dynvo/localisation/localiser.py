@@ -32,6 +32,7 @@ STEP_PIXELS = 1  # the sigma of a measured step
 UNMEASURED_SPEED = 0.5  # radians or scene depths a second: the sigma of a step that the flow did not give
 PROBATION = 2  # frames that are weak after a lost one
 WIDE_BASELINE_FRAMES = 2  # after the last measured one, in which corners may stand in for the flow
+STUCK_SHARE, STUCK_SIGMA = 0.3, 0.1  # of a keyframe's weight; radians or scene depths that were missed
 LONGEST_MEND = 10  # seconds of the path that are corrected when the world proves to be a mover
 
 
@@ -65,6 +66,14 @@ class Localiser:
         self.motion = MotionModel(np.eye(4), self._units)
         self.inertial.predict(frame.time, imu_rows)
         self.accept(belief)
+
+    def was_stuck_to(self, obstruction: np.ndarray | None) -> bool:
+        """Whether the pose has rested on these pixels, which show the lens. The map is then given up."""
+        if obstruction is None or self.keyframes.share_under(obstruction) < STUCK_SHARE:
+            return False
+        self._abandon(-np.inf, self.fix.T_world_camera)
+        self.submaps.start(self.fix.T_world_camera, np.diag((STUCK_SIGMA * self._units) ** 2))
+        return True
 
     def predict(self, frame: Frame, imu_rows: np.ndarray | None) -> Prediction:
         self.clock.tick(frame.time)
@@ -286,13 +295,16 @@ class Localiser:
         velocity = to_vector(true @ inverse(poses[-1])) / max(times[-1] - times[known], 1e-9)
         mended = from_vector(np.outer(times - times[0], velocity)) @ poses
         self.path.replace(mended)
-        self.keyframes.forget(since=times[0])
-        self._anchor = UNANCHORED
+        self._abandon(times[0], mended[-1])
+        self.motion.predict(self.clock.interval)
         if known:  # the start was not seen
             sigma = np.linalg.norm((mended - poses)[known, :3, 3]) / 3
             self.submaps.start(mended[-1], np.diag(np.square([sigma] * 3 + [sigma / self._units[0]] * 3)))
-        self.fix = self.fix._replace(T_world_camera=mended[-1])
-        self.motion = MotionModel(mended[-1], self._units)
-        self.motion.predict(self.clock.interval)
+
+    def _abandon(self, since: float, T_world_camera: np.ndarray) -> None:
+        """Goes on from this pose, without what was learnt from a false world since that time."""
+        self.keyframes.forget(since)
         self.inertial.stop()
-        self._probation = PROBATION
+        self.fix = self.fix._replace(T_world_camera=T_world_camera)
+        self.motion = MotionModel(T_world_camera, self._units)
+        self._anchor, self._probation = UNANCHORED, PROBATION

@@ -29,7 +29,8 @@ class MotionModel(PoseFilter):
         """`units` are `twist_units`."""
         self.T_world_camera, self.T_previous_camera = T_world_camera, np.eye(4)
         self.twist = self._end_twist = np.zeros(6)  # the mean over the last step, and at its end
-        self.covariance = np.diag([0] * 6 + [*(FIRST_SPEED * units) ** 2])
+        self._first_variances = (FIRST_SPEED * units) ** 2
+        self.covariance = np.diag([0] * 6 + [*self._first_variances])
         self.pose_jacobian = self.step_jacobian = np.eye(6, 12)
         self.steady = False  # whether the twist is fresh from a measured step
         self._history: deque[tuple[float, np.ndarray]] = deque(maxlen=90)  # measured twists, and their times
@@ -104,7 +105,7 @@ class MotionModel(PoseFilter):
         A car keeps its velocity for many seconds, and a hand for less than one.
         """
         if len(self._history) < 2:
-            return np.repeat(PROCESS_NOISE, 3), np.full(6, FIRST_FADING_TIME)
+            return 2 * self._first_variances / FIRST_FADING_TIME, np.full(6, FIRST_FADING_TIME)
         times, twists = map(np.array, zip(*self._history, strict=True))
         earlier = np.searchsorted(times, times - LONGEST_GUESS)
         changes = np.square(twists - twists[earlier]).reshape(-1, 2, 3).mean(2).sum(0)

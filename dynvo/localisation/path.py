@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solveh_banded
 
 from dynvo.geometry.se3 import from_vector, inverse, to_vector
 from dynvo.localisation.motion_model import PROCESS_NOISE
@@ -71,6 +70,8 @@ def smooth(times: np.ndarray, positions: np.ndarray, variances: np.ndarray, join
 
     `joined` is False where a position may jump from the last.
     """
+    from scipy.linalg import solveh_banded
+
     if len(times) < 3:
         return positions
     gaps = np.diff(times)

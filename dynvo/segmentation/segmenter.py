@@ -61,7 +61,10 @@ class Segmenter:
 
     def begin(self, frame: Frame, prepared: Prepared) -> None:
         self._frame, self._encoded = frame, self._network.encode(prepared)
-        self.memory, self._start, self._backdrop = StaticMemory(frame), WarmStart(), Backdrop()
+        self.forget_world()
+
+    def forget_world(self) -> None:
+        self.memory, self._start, self._backdrop = StaticMemory(self._frame), WarmStart(), Backdrop()
 
     def segment(
         self, frame: Frame, prepared: Prepared, prediction: Prediction, predict: Predictor

@@ -1,0 +1,72 @@
+"""Learns where the image shows the lens and not the scene: dirt, drops, scratches and burnt-in text.
+
+There the image stays as it is while the depth behind it changes. A still scene changes in neither.
+Only an obstruction large enough to hold the pose is looked for: the static cluster leaves smaller ones out.
+"""
+
+from collections import deque
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from dynvo.imaging.filters import blur, local_contrast
+from dynvo.imaging.grid import CELL
+
+CHECK_EVERY, LOOK_BACK = 0.12, 3  # seconds; checks
+WINDOW = 3, 3  # cells that are correlated together
+MIN_TEXTURE = 0.01  # the variance of the local contrast
+STILL, CHANGED = 0.7, 0.35  # a cell's correlation with its earlier self
+MIN_STILL, MIN_CHANGED = 0.2, 0.25  # shares of the view. Edges along the motion also look still, but few
+DEPTH_SIGMAS, DEPTH_CHANGED = 4, 0.3  # by which, and in what share of the still cells, the depth must change
+RATE = 0.15  # at which a check revises the cells' scores
+SPREAD, MASKED = (5, 5), 0.3  # the scores' mean over so many cells, above which the middle one is masked
+
+
+class Look(NamedTuple):
+    time: float
+    contrast: np.ndarray  # at half the working size
+    energy: np.ndarray  # of each cell's window
+    inverse_depth: np.ndarray  # at the cells' centres
+
+
+def _windows(half: np.ndarray) -> np.ndarray:
+    return cv2.blur(cv2.resize(half, None, fx=2 / CELL, fy=2 / CELL, interpolation=cv2.INTER_AREA), WINDOW)
+
+
+class Obstructions:
+    def __init__(self) -> None:
+        self.mask: np.ndarray | None = None  # of working pixels
+        self._looks: deque[Look] = deque(maxlen=LOOK_BACK)
+        self._scores: np.ndarray | None = None  # of each cell, from 0 for scene to 1 for lens
+
+    def learn(self, grey: np.ndarray, inverse_depth: np.ndarray, sigma: float, time: float) -> bool:
+        """True when an obstruction is first found. `sigma` is the inverse depth's."""
+        if self._looks and time - self._looks[-1].time < CHECK_EVERY:
+            return False
+        contrast = local_contrast(blur(cv2.resize(grey, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)))
+        centres = inverse_depth[CELL // 2 :: CELL, CELL // 2 :: CELL].copy()
+        now = Look(time, contrast, _windows(contrast * contrast), centres)
+        before = self._looks[0] if self._looks else now
+        self._looks.append(now)
+
+        textured = np.minimum(before.energy, now.energy) > MIN_TEXTURE
+        correlation = _windows(before.contrast * contrast) / np.sqrt(before.energy * now.energy + 1e-9)
+        still, changed = textured & (correlation > STILL), textured & (correlation < CHANGED)
+        if np.count_nonzero(changed) < MIN_CHANGED * changed.size:  # the camera may be at rest
+            return False
+        if (scores := self._scores) is not None:
+            scores += RATE * (still | changed) * (still - scores)
+        else:
+            if np.count_nonzero(still) < MIN_STILL * still.size:
+                return False
+            measured = still & (before.inverse_depth > 0) & (centres > 0)
+            moved = np.abs(centres - before.inverse_depth)[measured] > DEPTH_SIGMAS * sigma
+            if moved.sum() <= DEPTH_CHANGED * still.sum():
+                return False
+            scores = still.astype(np.float32)
+        is_new, masked = self._scores is None, cv2.blur(scores, SPREAD) > MASKED
+        self._scores, self.mask = (
+            (scores, masked.repeat(CELL, 0).repeat(CELL, 1)) if masked.any() else (None, None)
+        )
+        return is_new and self.mask is not None
