@@ -21,17 +21,19 @@ STALLED, JAMMED = 2.5, 12  # times the quickest, of fixed work and of a whole fr
 SLOW_BARRIER = 0.002  # seconds
 STRIKE = 4  # calm frames that make up for a stalled one
 MIN_PAUSE, MAX_PAUSE = 16, 512  # frames
+LATE_PACKAGES = "scipy.linalg", "torch"  # imported on first use, each with a pool of its own
 
 
 @lru_cache(1)
-def _libraries(modules: int) -> list[LibController]:
-    """Finding them takes milliseconds, so it is repeated only when the number of loaded modules changes."""
+def _libraries(*loaded: bool) -> list[LibController]:
+    """Finding them takes longer than a frame, so it is repeated only when `loaded` changes."""
     return ThreadpoolController().lib_controllers
 
 
 def _limit(kind: str, count: int) -> list[tuple[LibController, int]]:
     """Sets every "blas" or "openmp" library's threads, and gives what each had."""
-    before = [(pool, pool.num_threads) for pool in _libraries(len(sys.modules)) if pool.user_api == kind]
+    pools = _libraries(*(name in sys.modules for name in LATE_PACKAGES))
+    before = [(pool, pool.num_threads) for pool in pools if pool.user_api == kind]
     for pool, _ in before:
         pool.set_num_threads(count)
     return before

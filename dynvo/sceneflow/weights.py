@@ -1,7 +1,6 @@
 """Weights on disk: ours in safetensors, and the authors' checkpoints. Neither runs pickled code."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +9,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from dynvo.errors import OutputError, WeightsError
+from dynvo.errors import WeightsError
+from dynvo.runtime import files
 from dynvo.sceneflow import shipped
 from dynvo.sceneflow.architecture import LAPLACIAN, PLAIN, Architecture
 from dynvo.sceneflow.network import Raft3D
@@ -21,18 +21,9 @@ UNUSED = ("cnet.fc.", "cnet.norm1.", "cnet.norm2.")  # stored by the authors, ne
 
 def write_tensors(path: Path, tensors: dict[str, Tensor], record: dict[str, Any]) -> None:
     """Atomically, with a versioned record."""
-    partial = path.with_name(path.name + ".partial")
     metadata = {"dynvo": json.dumps({"format": FORMAT} | record)}
     content = safetensors.torch.save({k: v.cpu().contiguous() for k, v in tensors.items()}, metadata)
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())  # or a power cut could keep the new name and lose the contents
-        partial.replace(path)
-    except OSError as error:
-        partial.unlink(missing_ok=True)
-        raise OutputError(f"{path}: {error.strerror}") from None
+    files.replace({path: content}, durable=True)
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from io import BytesIO
 from pathlib import Path
 
-from dynvo.results import files
+from dynvo.runtime import files
 
 FORMAT = 1
 TABLE, PLOT = "curve.jsonl", "curve.png"
