@@ -45,12 +45,14 @@ class ProcessGroup:
 
 @contextmanager
 def join_group(device_name: str) -> Iterator[ProcessGroup]:
-    device = torch.device(choose_device(device_name).name)
     if int(os.environ.get("WORLD_SIZE", 1)) == 1:
-        yield ProcessGroup(device)
+        yield ProcessGroup(torch.device(choose_device(device_name).name))
         return
+    # Each process takes its own GPU, and none may fall back to the CPU without the others.
+    if device_name.partition(":")[0] == "cuda" or (device_name == "auto" and torch.cuda.is_available()):
+        device_name = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+    device = torch.device(choose_device(device_name).name)
     if device.type == "cuda":
-        device = torch.device(choose_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}").name)
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if device.type == "cuda" else "gloo")
     try:
