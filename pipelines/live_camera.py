@@ -17,11 +17,13 @@ if __name__ == "__main__":
     args = parser.parse_args()
     source = open_sequence(args.source, calibration=args.calibration)
     camera = source if source.live else replay(source)
-    odometry = Odometry(camera.camera)
+    odometry = Odometry(camera.camera, imu=camera.imu)
     with suppress(KeyboardInterrupt):
         for frame in camera:
             result = camera.physical(
-                odometry.track(frame.image, depth=frame.depth, right=frame.right, time=frame.time)
+                odometry.track(
+                    frame.image, depth=frame.depth, right=frame.right, time=frame.time, imu=frame.imu
+                )
             )
             position = result.pose[:3, 3].round(3)
             print(f"{result.status} at {position}; {len(result.objects)} movers; {camera.dropped} dropped")

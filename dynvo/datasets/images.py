@@ -2,8 +2,9 @@
 
 import os
 import re
+from io import BytesIO
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import cv2
 import numpy as np
@@ -13,6 +14,7 @@ from dynvo.errors import InputError
 from dynvo.imaging.checks import LONGEST_SIDE
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".ppm", ".pnm", ".bmp", ".npy")
+JPEG_END = b"\xff\xd9"
 MAX_DEPTH_STEP = 0.1  # of the depth, between neighbours on one surface
 
 
@@ -91,7 +93,7 @@ def as_depth(raw: np.ndarray, units_per_metre: float, source: str) -> np.ndarray
     return depth
 
 
-def decode(file: Path | BinaryIO, source: str, palette_indices: bool = False) -> np.ndarray:
+def decode(file: Path | BytesIO, source: str, palette_indices: bool = False) -> np.ndarray:
     try:
         if isinstance(file, Path) and file.suffix.lower() == ".npy":
             mapped = np.lib.format.open_memmap(file, "r")
@@ -101,8 +103,8 @@ def decode(file: Path | BinaryIO, source: str, palette_indices: bool = False) ->
             return np.array(mapped)
         with Image.open(file, formats=("PNG", "JPEG", "TIFF", "PPM", "BMP")) as image:
             check_size(source, *image.size)  # only the header has been read so far
-            if image.format == "PPM" or re.search("RGBA?;16", str(image.tile)):
-                return _decode_exactly(file)
+            if (pixels := _by_opencv(image, file)) is not None:
+                return pixels
             is_coded = image.mode in ("CMYK", "YCbCr") or (image.mode == "P" and not palette_indices)
             return np.array(image.convert("RGB") if is_coded else image)
     except Image.DecompressionBombError:
@@ -112,15 +114,21 @@ def decode(file: Path | BinaryIO, source: str, palette_indices: bool = False) ->
         raise UnreadableError(f"{source}: {cause}") from None
 
 
-def _decode_exactly(file: Path | BinaryIO) -> np.ndarray:
-    """Pillow would cut 16-bit colour to 8 bits, and stretch a PGM's values to its stated maximum."""
-    if not isinstance(file, Path):
-        file.seek(0)
-    content = file.read_bytes() if isinstance(file, Path) else file.read()
-    pixels = cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)
-    if pixels is None:
+def _by_opencv(image: Image.Image, file: Path | BytesIO) -> np.ndarray | None:
+    """None where Pillow does as well.
+
+    Pillow is three times slower on a colour JPEG, cuts 16-bit colour to 8 bits, and stretches a PGM's values.
+    """
+    is_jpeg = (image.format, image.mode) == ("JPEG", "RGB")
+    if not (is_jpeg or image.format == "PPM" or re.search("RGBA?;16", str(image.tile))):
+        return None
+    content = file.read_bytes() if isinstance(file, Path) else file.getvalue()
+    if is_jpeg and not content.endswith(JPEG_END):  # OpenCV would not notice that it is cut off
+        return None
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION if is_jpeg else cv2.IMREAD_UNCHANGED
+    if (pixels := cv2.imdecode(np.frombuffer(content, np.uint8), flags)) is None:
         raise ValueError
-    return pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+    return pixels if is_jpeg or pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
 
 
 def check_size(source: str, width: int, height: int) -> None:

@@ -22,6 +22,10 @@ class Masked:
     ignore: tuple[Path, np.ndarray] | None
     instances: Path | None
 
+    @property
+    def time(self) -> float:
+        return self.entry.time  # type: ignore[attr-defined]  # as every entry in a list has
+
     def read(self) -> Frame:
         frame = self.entry.read()
         if self.ignore:
@@ -38,7 +42,8 @@ def with_masks(sequence: Sequence, ignore: Path | None, instances: Path | None) 
     def masked() -> Iterator[Masked]:
         return (Masked(entry, ignored, file_of(position, entry)) for position, entry in enumerate(entries))
 
-    return replace(sequence, entries=Stream(masked, len(entries) or None))
+    is_stream = isinstance(entries, Stream)
+    return replace(sequence, entries=Stream(masked, len(entries) or None) if is_stream else list(masked()))
 
 
 def _instance_files(folder: Path, sequence: Sequence) -> Callable[[int, Unread], Path | None]:

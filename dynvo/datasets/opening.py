@@ -32,33 +32,14 @@ def calibrated(source: str, recording: Recording, given: Given) -> Sequence:
         )
         raise InputError(f"{source}: holds {kind}, so {option} does not apply")
     readings = _readings(source, recording, given)
-    entries, notes, size = recording.entries, list(recording.notes), readings[0].rig.left.size
-    reading = readings[0]
-    if recording.stereo or not (recording.live and size):  # a live camera need not be started for its size
-        with closing(readable(recording.name, entries, [])) as frames:
-            first = next(frames)
-        size = first.image.shape[1], first.image.shape[0]
-        readings = _fitting(readings, first, size)
-        reading = readings[0]
-        if not recording.stereo:
-            _require_registered(source, recording, first)
-        elif reading.rig.left.size in (None, size):
-            reading, lag = StereoCheck(source, _sampled_runs(recording), first.image.shape).choose(readings)
-            if lag:
-                entries = recording.shifted(lag) if recording.shifted else in_step(entries, lag)
-                notes.append(
-                    f"the right images are {abs(lag)} {'frames' if abs(lag) > 1 else 'frame'} out of step "
-                    f"({'behind' if lag > 0 else 'ahead of'} the left); they were paired by what they show"
-                )
+    if recording.live and not recording.stereo and (size := readings[0].rig.left.size):
+        reading = readings[0]  # the camera need not be started
+    else:
+        recording, reading, size = _checked(source, recording, readings)
     rig = reading.rig
-    if not recording.stereo:
-        require_known_model(rig)
-    assert size
-    size = rig.left.size or size
-    notes += filter(None, [reading.note, *_notes(rig, size)])
-
+    notes = [*recording.notes, *filter(None, [reading.note]), *_notes(rig, size)]
     sequence = Sequence(
-        recording.name, rig.camera, entries, recording.truth, recording.absent, rig.left.size, notes
+        recording.name, rig.camera, recording.entries, recording.truth, recording.absent, rig.left.size, notes
     )
     sequence.live, sequence.calibration = recording.live, rig.source
     if rectification.is_needed(rig):
@@ -67,6 +48,29 @@ def calibrated(source: str, recording: Recording, given: Given) -> Sequence:
     else:
         sequence.camera = replace(rig.camera, distortion=rig.left.distortion[:5].tolist())
     return _with_imu(sequence, recording, rig)
+
+
+def _checked(source: str, recording: Recording, readings: list[Reading]) -> tuple[Recording, Reading, Size]:
+    """The recording with its pairs in step, the reading that its images show, and their size."""
+    with closing(readable(recording.name, recording.entries, [])) as frames:
+        first = next(frames)
+    size = first.image.shape[1], first.image.shape[0]
+    readings = _fitting(readings, first, size)
+    if (expected := readings[0].rig.left.size or size) != size:  # the sequence refuses its frames
+        return recording, readings[0], expected
+    if not recording.stereo:
+        require_known_model(readings[0].rig)
+        _require_registered(source, recording, first)
+        return recording, readings[0], size
+    reading, lag = StereoCheck(source, _sampled_runs(recording), first.image.shape).choose(readings)
+    if lag:
+        entries = recording.shifted(lag) if recording.shifted else in_step(recording.entries, lag)
+        note = (
+            f"the right images are {abs(lag)} {'frames' if abs(lag) > 1 else 'frame'} out of step "
+            f"({'behind' if lag > 0 else 'ahead of'} the left); they were paired by what they show"
+        )
+        recording = replace(recording, entries=entries, notes=[*recording.notes, note])
+    return recording, reading, size
 
 
 def _readings(source: str, recording: Recording, given: Given) -> list[Reading]:
@@ -94,9 +98,7 @@ def _readings(source: str, recording: Recording, given: Given) -> list[Reading]:
         readings = [Reading(rig.with_baseline(given.baseline), note) for rig, note in readings]
     readings = [reading for reading in readings if reading.rig.baseline]
     return readings + [
-        Reading(other.rig, "; ".join(filter(None, (note, other.note))))
-        for rig, note in readings
-        for other in other_poses(rig)
+        Reading(other.rig, note).noting(other.note) for rig, note in readings for other in other_poses(rig)
     ]
 
 

@@ -75,22 +75,24 @@ def _readings(stems: list[str]) -> Iterator[np.ndarray]:
     rows = [re.findall(r"(\d+)(?:\.(\d+))?", stem) for stem in stems]
     columns = [list(zip(*column, strict=True)) for column in zip(*rows, strict=False)]
     since_start = []  # of the computer, which is a weaker sign than a date
+    leading = np.zeros(len(stems))  # the first number that varies: a later stamp must keep its order
     for (digits, decimals), following in zip_longest(columns, columns[1:], fillvalue=((), ())):
         whole = np.array(digits, float)
         is_date = any(EPOCH[0] < whole.min() / unit < EPOCH[1] for unit in UNITS)
         widest = max(map(len, following[0]), default=0)
+        has_fraction = widest >= 3 if is_date else widest in (6, 9) and len(set(digits)) < len(digits)
         if any(decimals):
             values = _with_fractions(whole, [each or "0" for each in decimals])
-        elif whole.max() < EPOCH[1] and (widest >= 3 if is_date else widest in (6, 9)):  # SECONDS_NANOSECONDS
+        elif has_fraction and whole.max() < EPOCH[1]:  # SECONDS_NANOSECONDS
             values = _with_fractions(whole, following[0])
         else:
             values = whole
+        step = usual_step(np.sort(values))
         if is_date:
             yield from (each / units_per_second(each) for each in (values, whole))
-        elif (step := usual_step(np.sort(values))) < 1:
-            since_start.append(values)
-        elif step > MOST_FRAMES_APART:
+        elif not 1 <= step <= MOST_FRAMES_APART and (np.diff(leading[np.argsort(values)]) >= 0).all():
             since_start.append(values / units_per_second(values))
+        leading = leading if np.ptp(leading) else whole
     yield from since_start
 
 

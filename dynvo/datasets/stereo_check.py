@@ -55,7 +55,7 @@ class StereoCheck:
                 f"the rows of the left and right images are {error / self.scale:.1f} pixels apart, so the "
                 "calibration is a little off, and the path's scale may be too"
             )
-            reading = Reading(reading.rig, "; ".join(filter(None, (reading.note, doubt))))
+            reading = reading.noting(doubt)
         return reading, lag
 
     def _lag(self, readings: list[Reading]) -> int:

@@ -96,7 +96,7 @@ def headings(first: Line) -> Iterator[list[str]]:
 
 
 def named_columns(names: list[str], stem: str, axes: str = "xyz") -> list[int]:
-    """The columns of the first vector whose names are one match of `stem` and then each axis. Empty if none."""
+    """The columns of the first vector whose names are one match of `stem` and then each axis, if any."""
     for found in filter(None, (re.fullmatch(f"({stem}){axes[-1]}", name) for name in names)):
         if all(found[1] + axis in names for axis in axes):
             return [names.index(found[1] + axis) for axis in axes]

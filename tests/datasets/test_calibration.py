@@ -1,5 +1,6 @@
 """Calibration files and rectification, and the data sets that bring their own conventions."""
 
+import pickle
 from dataclasses import replace
 
 import cv2
@@ -139,6 +140,19 @@ def test_results_are_those_of_the_physical_left_camera(tmp_path, model):
     assert_allclose([row.left + row.right, row.top + row.bottom], 2 * place, atol=1.5)
     assert_allclose(rigs.centroid(results.mask(0) == 7), place, atol=0.7)
     assert results.mask(0)[0, 0] == UNKNOWN  # outside the rectified view
+
+
+def test_a_physical_result_is_plain_data_in_the_physical_cameras_axes(tmp_path):
+    """The rectified camera moves towards the spot, which is also where gravity points."""
+    sequence = open_sequence(stereo_folder(tmp_path, "radtan"), calibration=kalibr(tmp_path, "radtan"))
+    seen, mask = rigs.triangulated(sequence), Mask.encode(np.uint16(7) * (next(iter(sequence)).image > 60))
+    result = replace(live_result(0), mask=mask, odom_pose=pose(seen), twist=np.tile(seen, 2), gravity=seen)
+    packed = pickle.dumps(sequence.physical(result))
+    physical = pickle.loads(packed)
+    assert len(packed) < len(pickle.dumps(result)) + 2000
+    vectors = physical.odom_pose[:3, 3], *physical.twist.reshape(2, 3), physical.gravity
+    assert_allclose(vectors, [SPOT] * 4, atol=0.015)
+    assert_allclose(rigs.centroid(physical.labels == 7), rigs.pixel(SPOT, LEFT, "radtan"), atol=0.7)
 
 
 @pytest.mark.parametrize("model", LENSES)

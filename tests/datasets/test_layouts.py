@@ -184,6 +184,14 @@ def test_16_bit_images(tmp_path, suffix, bits):
     ] == colours.tolist()
 
 
+def test_a_colour_jpeg_that_is_cut_off_is_damaged(tmp_path):
+    save(path := tmp_path / "a.jpg", np.full((*SHAPE, 3), (200, 100, 50), np.uint8))
+    assert read_image(path)[0, 0] == pytest.approx((200, 100, 50), abs=2)
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(DynvoError, match="damaged"):
+        read_image(path)
+
+
 def test_a_pgm_keeps_its_values_whatever_its_stated_maximum(tmp_path):
     (tmp_path / "a.pgm").write_bytes(b"P5 2 1 10000\n" + struct.pack(">HH", 1500, 0))
     assert read_depth(tmp_path / "a.pgm", 1000).tolist() == [[1.5, 0]]

@@ -70,6 +70,7 @@ def test_a_clock_that_passes_midnight():
         lambda k: f"{START + k // 30}_{k}",
         lambda k: f"{START + k // 30}_{k:06d}",
         lambda k: f"{k:05d}_640x480",
+        lambda k: f"{k:04d}_{k * 611953 % 10**6:06d}",
         lambda k: f"exposure{k * 7919 % 1009}_{k}",
     ],
 )

@@ -17,7 +17,7 @@ SUBFOLDERS = ("calib", "calibration", "intrinsic", "intrinsics", "camera", "conf
 MOST_FILES = 50  # in one folder; more are the frames' own
 CALIBRATION = re.compile(r"calib|intrinsic|camchain|imucam|^sn\d+$", re.I)  # names that promise one
 LIKELY = re.compile(r"cam|extrinsic|stereo|left|right|^(k|ost|sensor)$", re.I)
-NOT_OURS = re.compile(r"depth|pose|(?<![a-z])ir(?![a-z])|velo", re.I)
+NOT_OURS = re.compile(r"depth|pose|traj|time|stamp|(?<![a-z])ir(?![a-z])|velo", re.I)
 HALVES = ("left", "right"), ("cam0", "cam1"), ("cam_0", "cam_1"), ("intrinsic", "extrinsic")
 
 

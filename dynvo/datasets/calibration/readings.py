@@ -16,6 +16,9 @@ class Reading(NamedTuple):
     rig: Rig
     note: str = ""  # for the user, if it is chosen
 
+    def noting(self, note: str) -> "Reading":
+        return Reading(self.rig, f"{self.note}; {note}" if self.note else note)
+
 
 def as_other(rig: Rig) -> Reading | None:
     """The cameras after rectification in place of those before it, or the other way round."""

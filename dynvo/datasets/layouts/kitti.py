@@ -3,14 +3,12 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from scipy.spatial.transform import Rotation
 
 from dynvo.datasets.frames import FrameFiles
 from dynvo.datasets.images import numbered_images
 from dynvo.datasets.truth import Truth, object_table
 from dynvo.errors import InputError
-from dynvo.geometry.se3 import rigid
+from dynvo.geometry.se3 import from_vector, rigid
 
 RATE = 10.0  # frames a second
 MOST_FRAMES = 999_999
@@ -40,13 +38,18 @@ def stereo_frames(
     return frames, times, sum(n not in side for side in (lefts, rights) for n in range(len(times)))
 
 
+def about(axis: int, angles: np.ndarray) -> np.ndarray:
+    """N×3×3 rotations by N angles about x, y or z."""
+    return from_vector(np.outer(angles, np.eye(6)[3 + axis]))[:, :3, :3]
+
+
 def gps_poses(oxts: np.ndarray, T_camera_imu: np.ndarray) -> np.ndarray:
     """Camera poses relative to the first, from N×30 OXTS rows, by KITTI's Mercator projection."""
     latitude, longitude = np.radians(oxts[:, :2].T)
     radius = EARTH_RADIUS * np.cos(latitude[0])
     north = radius * np.log(np.tan(np.pi / 4 + latitude / 2))
     positions = np.column_stack([radius * longitude, north, oxts[:, 2]])
-    imu = rigid(Rotation.from_euler("xyz", oxts[:, 3:6]).as_matrix(), positions - positions[0])
+    imu = rigid(about(2, oxts[:, 5]) @ about(1, oxts[:, 4]) @ about(0, oxts[:, 3]), positions - positions[0])
     poses = imu @ np.linalg.inv(T_camera_imu)
     return np.linalg.inv(poses[0]) @ poses
 
@@ -55,6 +58,8 @@ def labelled_truth(
     times: np.ndarray, cameras: np.ndarray, keys: np.ndarray, boxes: np.ndarray, poses: np.ndarray
 ) -> Truth:
     """`keys` holds each label's frame and id. KITTI does not say what moves, so its mean speed decides."""
+    import pandas as pd  # slow to load
+
     kept = (keys[:, 0] < len(times)) & (boxes[:, 2:] > boxes[:, :2]).all(1)  # in the run, and in view
     (frames, ids), boxes, poses = keys[kept].astype(int).T, boxes[kept], poses[kept]
     world = pd.DataFrame((cameras[frames] @ poses)[:, :3, 3]).assign(time=times[frames]).groupby(ids)

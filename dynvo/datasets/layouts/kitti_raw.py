@@ -6,7 +6,6 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from dynvo.datasets.calibration import kitti as calibration
 from dynvo.datasets.calibration.section import load
@@ -93,4 +92,4 @@ def _read_tracklets(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     except (ElementTree.ParseError, ValueError) as error:
         raise InputError(f"{path}: not KITTI's tracklets: {error}") from None
     keys, sizes, bottoms, yaws = np.hsplit(np.reshape(rows, (-1, 9)), [2, 5, 8])
-    return keys, sizes, rigid(Rotation.from_euler("z", yaws).as_matrix(), bottoms + sizes * [0, 0, 0.5])
+    return keys, sizes, rigid(kitti.about(2, yaws), bottoms + sizes * [0, 0, 0.5])

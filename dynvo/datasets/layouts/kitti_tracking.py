@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from dynvo.datasets.calibration import kitti as calibration
 from dynvo.datasets.calibration.section import load
@@ -53,4 +52,4 @@ def _read_labels(path: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     table = np.array([line.floats(line.fields[:2] + line.fields[3:17], 16) for line in read_rows(path)])
     table = table[table[:, 1] >= 0]  # id -1 marks a DontCare region
     keys, _, boxes, heights, _, bottoms, yaws = np.hsplit(table, [2, 5, 9, 10, 12, 15])
-    return keys, boxes, rigid(Rotation.from_euler("y", yaws).as_matrix(), bottoms - heights * [0, 0.5, 0])
+    return keys, boxes, rigid(kitti.about(1, yaws), bottoms - heights * [0, 0.5, 0])

@@ -5,7 +5,6 @@ from importlib import resources
 from pathlib import Path
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from dynvo.camera import Camera
 from dynvo.datasets.calibration.rig import Optics, Rig
@@ -62,7 +61,8 @@ def read(folder: Path, given: Given) -> Recording:
     def truth() -> Truth | None:
         found = truth_beside([folder], frames)()
         if found and name == "bonn":
-            marker = rigid(Rotation.from_matrix(BONN_MARKER_ROTATION).as_matrix(), BONN_MARKER_OFFSET)
+            u, _, vt = np.linalg.svd(BONN_MARKER_ROTATION)  # for the nearest rotation
+            marker = rigid(u @ vt, BONN_MARKER_OFFSET)
             return Truth(found.times, BONN_AXES.T @ found.poses @ BONN_AXES @ marker)
         return found
 
