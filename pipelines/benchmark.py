@@ -1,24 +1,22 @@
 """Time every interface, and run the long trials, on generated scenes. Run it on an idle machine.
 
 python pipelines/benchmark.py
-python pipelines/benchmark.py --only long drive tripod    # these take minutes each
+python pipelines/benchmark.py --only jobs growth long drive tripod    # these take minutes each
 """
 
 import argparse
-import json
-import subprocess
-import sys
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from time import perf_counter, sleep
+from time import perf_counter
 from typing import Any
 
 import cv2
 import numpy as np
 import psutil
 import torch
+from benchmark_commands import Rows, commands, growth, jobs
 
 from dynvo import Odometry
 from dynvo.evaluation.camera import segment_errors
@@ -30,7 +28,6 @@ from dynvo.sceneflow.projection import backproject, pixel_grid, project
 from dynvo.scenes import Scene, trials
 from dynvo.scenes.demo import demo_scene, room
 
-Rows = Iterator[tuple[str, float]]
 Shot = dict[str, Any]  # the arguments of `Odometry.track`
 
 
@@ -108,45 +105,6 @@ def scene_flow() -> Rows:
             yield f"Dense-SE3 {solve.__name__}, 60×80, radius 32: ms", milliseconds(work, 3)
 
 
-def commands() -> Rows:
-    dynvo, scene = [sys.executable, "-m", "dynvo"], demo_scene(1)
-    quietly = partial(subprocess.run, check=True, capture_output=True)
-    yield "dynvo --help: ms", milliseconds(partial(quietly, [*dynvo, "--help"]))
-    with TemporaryDirectory() as name:
-        data, out = Path(name) / "data", Path(name) / "out"
-        for kind in ("color", "depth"):
-            (data / kind).mkdir(parents=True)
-        for k in range(300):
-            view = scene.render(k / 30)
-            cv2.imwrite(str(data / f"color/{k}.jpg"), view.image[..., ::-1])
-            cv2.imwrite(str(data / f"depth/{k}.png"), (1000 * view.depth).astype(np.uint16))
-        given = [
-            str(data),
-            "--depth-scale=1000",
-            f"--intrinsics={','.join(map(str, scene.camera.intrinsics))}",
-        ]
-        began, path = perf_counter(), out / "camera.tum"
-        with subprocess.Popen([*dynvo, "run", *given, f"--out={out}"], stdout=subprocess.DEVNULL) as run:
-            first, memory = 0.0, 0
-            while run.poll() is None:
-                if not first and path.exists() and path.stat().st_size:
-                    first = perf_counter() - began
-                memory = max(memory, psutil.Process(run.pid).memory_info().rss)
-                sleep(0.05)
-        yield "dynvo run: seconds to the first pose", first
-        yield "dynvo run: peak memory, MB", memory / 2**20
-        summary = json.loads((out / "summary.json").read_text())
-        yield "dynvo run, 640×480: ms a frame", 1000 * summary["seconds"] / summary["frames"]
-        yield "run.rrd: kB a frame", (out / "run.rrd").stat().st_size / 1000 / summary["frames"]
-        others = {
-            "eval, 300 frames": ["eval", str(out), f"--truth={path}"],
-            "flow, 10 pairs": ["flow", *given, "--stop=11", f"--out={name}/flow", "--overwrite"],
-            "demo": ["demo", "--no-view", f"--out={name}/demo"],
-        }
-        for what, arguments in others.items():
-            yield f"dynvo {what}: seconds", milliseconds(partial(quietly, dynvo + arguments), 1) / 1000
-
-
 def long() -> Rows:
     scene = demo_scene(1, (240, 320))
     old, young = Odometry(scene.camera), Odometry(scene.camera)
@@ -188,7 +146,9 @@ def tripod() -> Rows:
 
 
 def main() -> None:
-    sections = {f.__name__: f for f in (odometry, speeds, scene_flow, commands, long, drive, tripod)}
+    sections = {
+        f.__name__: f for f in (odometry, speeds, scene_flow, commands, jobs, growth, long, drive, tripod)
+    }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--only", nargs="+", choices=sections, default=list(sections)[:4])
     for name in parser.parse_args().only:

@@ -46,6 +46,7 @@ def test_help_loads_nothing_heavy():
     assert "typer" in loaded and not loaded & {"numpy", "torch", "rerun", "pydantic"}
 
 
+@pytest.mark.slow
 def test_an_error_is_one_line_on_stderr(tmp_path):
     command = [sys.executable, "-m", "dynvo", "run", str(tmp_path), "--out", str(tmp_path / "out")]
     done = subprocess.run(command, capture_output=True, text=True)
@@ -70,6 +71,7 @@ def test_bad_input_is_explained(dynvo, tmp_path, line, message):
     assert message in dynvo(line)[0]
 
 
+@pytest.mark.slow
 def test_eval_needs_only_the_result_folder_or_a_true_path(dynvo, tmp_path):
     folder = tum_folder(tmp_path / "in")
     track_sequence(open_sequence(folder, (60, 60, 32, 24)), ScriptedOdometry(), tmp_path / "out")
@@ -123,6 +125,7 @@ def test_several_inputs_end_with_one_table_even_if_one_fails(dynvo, scripted, tm
     assert sorted(path.name for path in (tmp_path / "twice").glob("*/")) == ["1_yard", "2_yard"]
 
 
+@pytest.mark.slow
 def test_the_demo_keeps_its_truth_and_replaces_only_itself(dynvo, scripted, tmp_path):
     assert [dynvo("demo --frames 2 --no-view")[0] for _ in range(2)] == [0, 0]
     truth, view = load_results("out/demo").truth, demo_scene().render(1 / 30)
@@ -156,6 +159,7 @@ def test_ctrl_c_finishes_the_frame_and_the_files(dynvo, scripted, tmp_path, monk
     assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
 
 
+@pytest.mark.slow
 def test_the_demo_end_to_end(dynvo):
     status, output = dynvo("demo --frames 20 --no-view")
     results = load_results("out/demo")
@@ -163,6 +167,7 @@ def test_the_demo_end_to_end(dynvo):
     assert results.summary["scores"]["ate_m"] < 0.01 and results.summary["scores"]["object_recall"] > 0.5
 
 
+@pytest.mark.slow
 def test_run_end_to_end(dynvo, tmp_path):
     views = [demo_scene().render(k / 15) for k in range(5)]
     for k, view in enumerate(views):

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.optimize import linear_sum_assignment
 
-from dynvo.datasets.sequence import pair_nearest
+from dynvo.datasets.pairing import pair_nearest
 from dynvo.datasets.truth import POSE
 from dynvo.evaluation.camera import magnitudes, rms
 from dynvo.evaluation.hota import hota, overlaps_by_frame

@@ -45,7 +45,7 @@ class Album:
         """Of a photo: uint16 millimetres, and 255 where it shows the static scene. Both are 0 elsewhere."""
         photo = self.photos[number]
         ghosts = np.zeros(self.lens.size[::-1], np.uint8)
-        ghosts.flat[self.cloud.ghosts[number]] = 1
+        ghosts.flat[self.cloud.ghosts(number)] = 1
         # Lone refuted pixels are noise of depth. A ghost is a patch of them.
         patches = cv2.blur(ghosts.astype(np.float32), (7, 7)) > 0.4 / self.cloud.step**2
         hidden = self.lens.labels_back(patches) | (photo.labels.draw() != STATIC)

@@ -22,7 +22,7 @@ LEAST_STATIC = 0.25  # of the image
 def chosen_frames(run: Run, count: int | None) -> Iterator[tuple[int, Frame, np.ndarray]]:
     """At most `count`, each with its number and its labels. All lie in the run's largest submap."""
     assert run.sequence is not None
-    results, table = run.results, run.results.frames[: len(run.results.times)]
+    results, table = run.results, run.results.frames
     table = table[table.submap == table.submap.mode()[0]]
     numbers = table.frame[
         table.status == ("ok" if (table.status == "ok").mean() > 0.1 else "weak")

@@ -66,8 +66,9 @@ class Job:
         summary = read_summary(self.out)
         if self.overwrite or not self._is_same(sequence) or summary["state"] != "complete":
             return None
-        scored = "scores" in summary or not (self.out / layout.TRUE_CAMERA).exists()
-        whole = OutputFolder(self.out).is_whole(layout.run_files(plots=False))
+        folder = OutputFolder(self.out)
+        whole = folder.is_whole(layout.run_files(plots=False))
+        scored = "scores" in summary or not folder.owns(layout.TRUE_CAMERA)
         return summary | {"skipped_run": True} if scored and whole else None
 
     def renewed(self, sequence: Sequence) -> "Job":

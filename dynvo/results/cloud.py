@@ -1,8 +1,9 @@
 """The static scene as a point cloud: views are joined in a voxel grid, and then vote on each voxel."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,11 @@ from dynvo.geometry.pinhole import project
 from dynvo.geometry.se3 import inverse, transform
 from dynvo.imaging.lens import Lens
 from dynvo.result import Mask, Result
-from dynvo.results.ply import VERTEX, as_vertices
-from dynvo.results.surface import REACH, VOXEL, median_depth, novelty, static_surface, voxel_keys
+from dynvo.results.ply import as_vertices
+from dynvo.results.surface import REACH, VOXEL, Surface, median_depth, novelty, static_surface, voxel_keys
 from dynvo.results.votes import View, Votes
 
-MOST_VIEWS = 256
+MOST_VIEWS, MERGED_AT_ONCE = 256, 16
 LEAST_FILLED = 0.05
 
 
@@ -25,7 +26,7 @@ class Cloud(NamedTuple):
     voxel: float  # metres
     step: int  # between the pixels that became points
     witnesses: np.ndarray  # N×2: the first and the last view that confirm each vertex
-    ghosts: list[np.ndarray]  # of each view: the pixels, counted row by row, that the other views refute
+    ghosts: Callable[[int], np.ndarray]  # of a view: the pixels, counted row by row, that the others refute
 
 
 class StaticMap:
@@ -69,41 +70,54 @@ class StaticMap:
 def fuse(camera: Camera, views: list[View], poses: np.ndarray, voxel: float | None = None) -> Cloud:
     """`poses` has T_world_camera by frame. Without a `voxel` size, it follows the scene's depth."""
     depths = np.array([median_depth(view.depth.astype(np.float32)) for view in views])
-    if not depths.any():
-        nothing = np.empty((0, 2), int)
-        return Cloud(np.empty(0, VERTEX), voxel or 0, 1, nothing, [nothing.ravel()] * len(views))
-    usual = float(np.median(depths[depths > 0]))
-    voxel, poses = voxel or VOXEL * usual, poses[[view.frame for view in views]]
-    step = int(np.clip(round(voxel * camera.fx / usual), 1, 4))  # about one point a voxel, from each view
-    pixels, samples = _sample(camera, views, poses, step)
-    ends = np.cumsum([len(own) for own in pixels])
-    _, first, voxels, counts = np.unique(voxel_keys(samples[:, :3], voxel), True, True, True)
-    means = np.stack([np.bincount(voxels, column) / counts for column in samples.T], 1, dtype=np.float32)
-    points, normals = np.hsplit(means, 2)
+    usual = float(np.median(depths[depths > 0])) if depths.any() else 1
+    size, poses = voxel or VOXEL * usual, poses[[view.frame for view in views]]
+    step = int(np.clip(round(size * camera.fx / usual), 1, 4))  # about one point a voxel, from each view
 
-    votes, owners = Votes(len(points)), np.searchsorted(ends, first, "right")
+    def surface(number: int) -> Surface:
+        """In the world."""
+        view, pose = views[number], poses[number]
+        pixels, points, normals = static_surface(camera, view.depth.astype(np.float32), view.labels(), step)
+        return Surface(pixels, transform(pose, points), normals @ pose[:3, :3].T)
+
+    keys, sums, owners = _voxel_grid(map(surface, range(len(views))), size)
+    counts, normals = sums[:, 6], sums[:, 3:6]
+    points, votes = sums[:, :3] / counts[:, None], Votes(len(keys))
     for number, (view, pose) in enumerate(zip(views, poses, strict=True)):
         apart = np.linalg.norm(poses[:, :3, 3] - pose[:3, 3], axis=1)
         near = np.flatnonzero((apart < 1.5 * REACH * (depths + depths[number]))[owners])
         votes.take(number, view, near, project(camera, inverse(pose), points[near]), REACH * depths[number])
     refuted = votes.refuted()
     # The views that confirm a voxel should have put this many points into it. Far fewer are noise.
-    expected = votes.density * (voxel * camera.fx / step) ** 2
+    expected = votes.density * (size * camera.fx / step) ** 2
     lengths = np.linalg.norm(normals, axis=1)
     kept = ~refuted & votes.confirmed() & (counts > LEAST_FILLED * expected) & (lengths > 0)
     colours = votes.colours[kept] / votes.agree[kept, None]
     vertices = as_vertices(points[kept], normals[kept] / lengths[kept, None], colours)
-    ghosts = [own[refuted[its]] for own, its in zip(pixels, np.split(voxels, ends[:-1]), strict=True)]
-    return Cloud(vertices, voxel, step, votes.witnesses[kept], ghosts)
+    refuted_keys = np.append(keys[refuted], np.iinfo(np.int64).max)
+
+    def ghosts(number: int) -> np.ndarray:
+        pixels, own, _ = surface(number)
+        own_keys = voxel_keys(own, size)
+        return pixels[refuted_keys[np.searchsorted(refuted_keys, own_keys)] == own_keys]
+
+    return Cloud(vertices, size, step, votes.witnesses[kept], ghosts)
 
 
-def _sample(
-    camera: Camera, views: list[View], poses: np.ndarray, step: int
-) -> tuple[list[np.ndarray], np.ndarray]:
-    """Each view's static pixels, and N×6 for them all: the point and its normal, in the world."""
-    pixels, samples = [], []
-    for view, pose in zip(views, poses, strict=True):
-        own, points, normals = static_surface(camera, view.depth.astype(np.float32), view.labels(), step)
-        pixels.append(own.astype(np.int32))
-        samples.append(np.hstack([transform(pose, points), normals @ pose[:3, :3].T], dtype=np.float32))
-    return pixels, np.concatenate(samples)
+def _voxel_grid(surfaces: Iterable[Surface], size: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Sorted keys; N×7 sums of the points, the normals and ones; and the first surface in each voxel.
+
+    Surfaces are merged in groups, so that memory follows the voxels and not the views.
+    """
+    grid = np.empty(0, np.int64), np.empty((0, 7), np.float32), np.empty(0, np.int32)
+    numbered = enumerate(surfaces)
+    while group := list(islice(numbered, MERGED_AT_ONCE)):
+        parts = [grid]
+        for number, (_, points, normals) in group:
+            values = np.hstack([points, normals, np.ones((len(points), 1))], dtype=np.float32)
+            parts.append((voxel_keys(points, size), values, np.full(len(points), number, np.int32)))
+        keys, values, owners = map(np.concatenate, zip(*parts, strict=True))
+        keys, first, voxels = np.unique(keys, return_index=True, return_inverse=True)
+        sums = np.stack([np.bincount(voxels, column) for column in values.T], 1, dtype=np.float32)
+        grid = keys, sums, owners[first]
+    return grid

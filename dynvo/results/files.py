@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from dynvo.errors import OutputError
-from dynvo.runtime.files import naming, replace  # noqa: F401
+from dynvo.runtime.files import naming
 
 
 def append(texts: Mapping[Path, str]) -> None:

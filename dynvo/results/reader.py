@@ -89,7 +89,10 @@ def load_results(folder: Path | str) -> Results:
     frames = _read_csv(folder / layout.FRAMES, layout.FRAME_COLUMNS, summary["format"] == 1)
     objects = _read_csv(folder / layout.OBJECTS, layout.OBJECT_COLUMNS, summary["format"] == 1)
     times, poses = read_trajectory(folder / layout.TUM)
-    return Results(folder, summary, times, poses, frames, objects[objects.frame < len(times)])
+    count = min(len(times), len(frames))  # a kill may come between two files' rows
+    return Results(
+        folder, summary, times[:count], poses[:count], frames[:count], objects[objects.frame < count]
+    )
 
 
 def require_summary(folder: Path) -> dict[str, Any]:

@@ -46,6 +46,7 @@ def test_a_static_sequences_truth_is_the_cameras_motion(script):
     np.testing.assert_allclose(pair.flow2d[first.labels == 0], flow[first.labels == 0], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_an_unseen_scene_is_scored_cold_and_warm(script):
     pairs = unseen_pairs("room", 0, exact=True)
     assert (pairs[0].images[1] == pairs[1].images[0]).all()

@@ -85,6 +85,7 @@ def test_the_twist_picture_has_translation_beside_rotation():
     assert picture[0].tolist() == [[128, 128, 128], [128, 128, 255], [128, 0, 128], [128, 128, 128]]
 
 
+@pytest.mark.slow
 def test_two_distorted_frames_give_the_pinhole_cameras_flow(tmp_path):
     camera, size = Camera(200, 200, 120, 80), (160, 240)
     bent = Camera(200, 200, 120, 80, [0.5, 0, 0, 0])

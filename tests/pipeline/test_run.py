@@ -1,18 +1,20 @@
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 from threading import Event
 
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from recordings import ScriptedOdometry, blank_sequence, true_camera, tum_folder
+from recordings import ScriptedOdometry, blank_sequence, live_result, true_camera, tum_folder
 from rerun.chunk import RrdReader
 
 from dynvo import open_sequence
 from dynvo.errors import InputError, OutputError
 from dynvo.pipeline import track_sequence
 from dynvo.results import load_results
+from dynvo.results.ply import read_ply
 from dynvo.runtime.queues import QUEUE, Behind, read_ahead
 
 
@@ -40,6 +42,15 @@ def test_a_run_that_is_cut_short_is_still_finalised(tmp_path, failure, message, 
     results = load_results(tmp_path)
     assert results.summary["state"] == state
     assert_allclose(results.poses, [true_camera(k) for k in range(12)], atol=1e-7)
+
+
+def test_a_run_with_no_depth_has_an_empty_map(tmp_path):
+    class Blind(ScriptedOdometry):
+        def result(self, k, time, shape):
+            return replace(live_result(k, time), depth=np.zeros(shape, np.float32))
+
+    assert track_sequence(blank_sequence(3), Blind(), tmp_path, static_map=True)["map"]["points"] == 0
+    assert len(read_ply(tmp_path / "map.ply")) == 0
 
 
 def test_stop_ends_the_run_after_the_current_frame(tmp_path):
@@ -70,6 +81,7 @@ def test_a_failed_write_stops_the_run(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:RRD file has no footer")
+@pytest.mark.slow
 def test_a_disk_that_fills_up_leaves_files_that_open(tmp_path):
     code = (
         "import resource, sys, recordings as r, dynvo.pipeline as p;"
@@ -92,6 +104,7 @@ def test_reading_stays_a_bounded_way_ahead():
     ]
 
 
+@pytest.mark.slow
 def test_evo_is_not_loaded_until_a_run_is_scored():
     code = "import sys, dynvo.pipeline; sys.exit('evo' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

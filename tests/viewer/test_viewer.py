@@ -122,6 +122,7 @@ def window(tmp_path, monkeypatch):
     opened[0].process.wait()
 
 
+@pytest.mark.slow
 def test_the_viewer_listens_on_loopback(tmp_path, window):
     Recorder(tmp_path / "run.rrd", Lens(CAMERA, SHAPE, 90_000))
     parent, addresses = psutil.Process(window("--serve-relay").process.pid), set()
@@ -134,6 +135,7 @@ def test_the_viewer_listens_on_loopback(tmp_path, window):
 
 
 @pytest.mark.parametrize("mishap", [signal.SIGKILL, signal.SIGSTOP], ids=["closed", "frozen"])
+@pytest.mark.slow
 def test_the_run_does_not_wait_for_the_viewer(tmp_path, monkeypatch, window, mishap):
     def stricken(path):
         opened.append(window("--save", str(tmp_path / "seen.rrd")))
