@@ -17,7 +17,7 @@ LEAST_NEIGHBOURS = 26  # of like disparity, among the 49 round a pixel
 BLANK = 4e-6  # the variance of the brightness's slope, over the brightness, as noise grows with that
 LEAST_DISPARITY = 0.25  # pixels: the depth of what is further cannot be told from infinity
 COARSE, WIDEST_SEARCH, HEADROOM = 4, 0.4, 1.2  # a factor on the size; a share of the width; a factor
-DISTINCT = 0.7  # the peak ratio: a match's cost over that of the best elsewhere along its row
+DISTINCT = 0.6  # the peak ratio: a match's cost over that of the best elsewhere along its row
 
 
 class Correction(NamedTuple):
@@ -34,7 +34,7 @@ class Correction(NamedTuple):
 def _semi_global(left: np.ndarray, right: np.ndarray, reach: int) -> np.ndarray:
     """2×H×W: whole disparities below `reach` with -1 for holes, and their peak ratios."""
     found = np.empty((2, *left.shape), np.float32)
-    kernels.match_stereo(left, right, reach, PENALTIES, *found, threads())
+    kernels.match_stereo(left, right, reach, PENALTIES, found[0], found[1], threads())
     return found
 
 
@@ -46,9 +46,9 @@ def search_range(left: np.ndarray, right: np.ndarray) -> int:
     small = np.empty((2, height, width, 1), np.uint8)
     for image, out in zip((left, right), small, strict=True):
         kernels.shrink(image[..., None], COARSE, out, threads())
-    whole, ratio = _semi_global(*small[..., 0], reach)
+    whole, ratio = _semi_global(small[0, ..., 0], small[1, ..., 0], reach)
     # False matches come in specks, which the erosion removes.
-    nearest = cv2.erode(whole * (ratio < DISTINCT), np.ones((5, 5), np.uint8), borderValue=(0,)).max()
+    nearest = cv2.erode(whole * (ratio < 1), np.ones((5, 5), np.uint8), borderValue=(0,)).max()
     return max(usual, COARSE * min(int(HEADROOM * nearest) + 2, reach))
 
 
@@ -64,7 +64,7 @@ def match(
     correction = correction or Correction(1, *(np.zeros(n, np.float32) for n in left.shape[::-1]))
     limits, found = (LEAST_NEIGHBOURS, BLANK * sure, LEAST_DISPARITY), np.empty_like(whole)
     kernels.refine_disparity(blur(left), blur(right), whole, *limits, *correction, found, threads())
-    return found, 1 / (1.02 - ratio)
+    return found, (1.03 - DISTINCT) / (1.03 - np.maximum(blur(ratio), DISTINCT))
 
 
 def disparity(left: np.ndarray, right: np.ndarray) -> np.ndarray:

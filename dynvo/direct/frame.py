@@ -3,19 +3,16 @@
 from functools import cached_property
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from dynvo.camera import Camera
 from dynvo.direct.noise import Noise
 from dynvo.imaging.filters import blur, local_contrast
-from dynvo.imaging.grid import CELL
-from dynvo.result import STATIC, UNKNOWN
+from dynvo.imaging.grid import CELL, CENTRE
 from dynvo.runtime.native import kernels, threads
 
 LEVELS = 3
 BLOCK = 4  # the most textured pixel of each such square is a candidate for a sample
-SMALL_HOLE = np.ones((7, 7), np.uint8)
 
 
 class Trace(NamedTuple):
@@ -87,14 +84,6 @@ class Frame:
         kernels.trace(self.view, motions, points.reshape(-1, shape[1], 3), *found)
         return found
 
-    def paint(self, labels: np.ndarray) -> np.ndarray:
-        """The cells' labels on their pixels. A hole in the depth is a mover's only if it is enclosed."""
-        painted = labels.take(self.owners)
-        if not ((labels != STATIC) & (labels != UNKNOWN)).any():
-            return painted
-        moving = (painted != STATIC) & (painted != UNKNOWN)
-        closed = cv2.morphologyEx(
-            (moving & (self.inverse_depth > 0)).view(np.uint8), cv2.MORPH_CLOSE, SMALL_HOLE
-        )
-        painted[moving & (closed == 0)] = UNKNOWN
-        return painted
+    def at_centres(self, image: np.ndarray) -> np.ndarray:
+        """Of an image at the working size: the pixel that stands for each cell."""
+        return image[CENTRE::CELL, CENTRE::CELL].ravel()

@@ -48,7 +48,7 @@ class Album:
         ghosts.flat[self.cloud.ghosts(number)] = 1
         # Lone refuted pixels are noise of depth. A ghost is a patch of them.
         patches = cv2.blur(ghosts.astype(np.float32), (7, 7)) > 0.4 / self.cloud.step**2
-        hidden = self.lens.labels_back(patches) | (photo.labels.draw() != STATIC)
+        hidden = patches.take(self.lens.way_back) | (photo.labels.draw() != STATIC)
         disc = cv2.getStructuringElement(cv2.MORPH_RECT, (2 * MARGIN * self.lens.factor + 1,) * 2)
         shown = cv2.dilate(hidden.view(np.uint8), disc) == 0
         depth = cv2.imdecode(np.frombuffer(photo.depth_png, np.uint8), cv2.IMREAD_UNCHANGED)

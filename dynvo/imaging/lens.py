@@ -23,7 +23,7 @@ class Lens:
     """Shrinks by a whole factor, dropping the few rows and columns at the end that fill no cell."""
 
     def __init__(self, camera: Camera, shape: tuple[int, ...], working_pixels: int) -> None:
-        self.shape = shape[:2]
+        self.shape = shape[0], shape[1]
         self.factor = factor = max(1, round((shape[0] * shape[1] / working_pixels) ** 0.5))
         height, width = (max(SMALLEST_SIDE, side // (CELL * factor) * CELL) for side in self.shape)
         self.size = width, height
@@ -34,7 +34,9 @@ class Lens:
         places = self._map(camera, self.size)
         self.places = places.transpose(2, 0, 1).copy()  # 2×h×w: x and y in the caller's image
         self.sources = _nearest(places, self.shape)
-        self.margin = np.outer([-1, 1], 1 / self.zoom).ravel()
+        self.margin = np.outer([-1, 2], 1 / self.zoom).ravel()
+        rim = places[:, 0, 0].max(), places[0, :, 1].max(), places[:, -1, 0].min(), places[-1, :, 1].min()
+        self.view = np.clip(rim, 0, self.shape[::-1] * 2)  # left, top, right and bottom
         self.corner = np.tile(np.subtract(self.shape[::-1], 1.0), 2)
 
     def _map(self, source: Camera, size: tuple[int, int]) -> np.ndarray:
@@ -66,16 +68,27 @@ class Lens:
         return self.depth(cv2.dilate(np.ascontiguousarray(mask).view(np.uint8), reach)) > 0
 
     @cached_property
-    def _way_back(self) -> np.ndarray:
+    def way_back(self) -> np.ndarray:
+        """For each of the caller's pixels, its working pixel, counted row by row."""
         size = self.shape[::-1]
         places = cv2.initInverseRectificationMap(
             self.given.matrix, self.distortion, np.eye(3), self.camera.matrix, size, cv2.CV_32FC2
         )[0]
-        return _nearest(places, self.size[::-1]).astype(np.intp)
+        return _nearest(places, self.size[::-1])
 
-    def labels_back(self, labels: np.ndarray) -> np.ndarray:
-        return labels.take(self._way_back)
+    def boxes_round(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """K×4 boxes in the caller's image round K×N×3 points, and whether each set's middle is in view."""
+        pixels = (points / np.maximum(points[..., 2:], 1e-3) @ self.camera.matrix.T)[..., :2]
+        middle = pixels.mean(1)
+        in_view = (points[..., 2] > 0).all(1) & ((middle > 0) & (middle < self.size)).all(1)
+        x, y = np.rint(pixels).clip(0, np.subtract(self.size, 1)).astype(int).transpose(2, 0, 1)
+        places = self.places[:, y, x]
+        return np.vstack([places.min(2), places.max(2)]).T, in_view
+
+    def at_border(self, boxes: np.ndarray) -> np.ndarray:
+        """K×4: whether each side of these boxes in the caller's image is within half a cell of the view's."""
+        return (boxes - self.view) * (1, 1, -1, -1) < CELL / 2 * self.factor
 
     def widened(self, boxes: np.ndarray) -> np.ndarray:
-        """K×4 left, top, right and bottom in the caller's image, by a working pixel each way."""
+        """K×4 boxes in the caller's image: from the centres of every second working pixel to the edges."""
         return np.minimum(np.maximum(boxes + self.margin, 0), self.corner)

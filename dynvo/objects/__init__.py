@@ -1,6 +1,6 @@
 """The movers: which cells they cover, which is which, and how each moves."""
 
-from dynvo.objects.history import Hindsight
+from dynvo.objects.hindsight import Hindsight
 from dynvo.objects.tracker import ObjectTracker
 
 __all__ = ["Hindsight", "ObjectTracker"]

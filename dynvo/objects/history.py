@@ -1,57 +1,111 @@
-"""From tracks to the movers that callers see."""
+"""What each track was in every frame, and the movers that are reported from that."""
 
-from collections import defaultdict, deque
-from dataclasses import dataclass, replace
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 
-from dynvo.objects.tracks import steps
+from dynvo.imaging.lens import Lens
+from dynvo.objects.hindsight import Hindsight, hosts_of, revise
+from dynvo.objects.reports import Frames, Pose, movers_by_time, movers_of
+from dynvo.objects.tracks import LIKELY, STATE, Moment, centres_at
 from dynvo.result import Mask, MovingObject
 
-MOST_WAITING = 30  # frames of a track that are kept while it is unproven
-SETTLED = 3  # frames with an id, after which those are released
-
-
-@dataclass(frozen=True)
-class Hindsight:
-    # By a frame's time: all of its movers, in its live world. A frame with none may be absent.
-    objects: dict[float, list[MovingObject]]
-
-    def labels(self, time: float, mask: Mask) -> np.ndarray:
-        """A frame's labels, from its live mask."""
-        return mask.draw()
+MOST_WAITING = 60  # frames of a track that are kept while it has no id
 
 
 class History:
     def __init__(self) -> None:
-        self.waiting: dict[int, deque[tuple[float, MovingObject]]] = {}  # by serial
-        self.late: dict[float, list[MovingObject]] = defaultdict(list)  # by time
-        self.live: dict[float, list[MovingObject]] = {}
+        self.states: dict[int, list[np.void]] = {}  # by serial: tracks that have had an id, or been merged
+        self.waiting: dict[int, list[np.void]] = {}  # the other living ones
+        self.hosts: dict[int, int] = {}  # the serial that each merged track became part of
+        self.akin: dict[int, Counter[int]] = defaultdict(Counter)  # frames in which it fitted another track
+        self.undecided: set[int] = set()  # tracks that ended with no id, and may have been movers
+        self.patches: dict[float, list[Mask]] = defaultdict(list)  # by time: tracks that were found later
+        self.frames: Frames = {}  # those in which any track lived
+        self.starts: set[float] = set()  # times of frames that only the next one could say anything of
+        self.lens: Lens | None = None
 
-    def add(self, tracks: np.ndarray, time: float, interval: float) -> list[MovingObject]:
-        """The proven ones in view. The others are held back, in case they are proven later."""
-        self.waiting = {s: self.waiting[s] for s in tracks["serial"].tolist() if s in self.waiting}
-        tracks = tracks[(tracks["seen"] == time) & np.isfinite(tracks["box"][:, 0])]
+    def add(self, tracks: np.ndarray, now: Moment, lens: Lens) -> list[MovingObject]:
+        """Keeps this frame's tracks, and gives the confirmed ones in view."""
+        self.lens = lens
+        for serial in self.waiting.keys() - set(tracks["serial"].tolist()):
+            if self.waiting.pop(serial)[-1]["confidence"] > LIKELY:
+                self.undecided.add(serial)
         if not len(tracks):
             return []
-        for name in ("velocity", "spin"):
-            tracks[name][tracks["stopped"]] = 0
-        before = [tracks["id"].tolist(), tracks["centre"], tracks["velocity"]]
-        after = [tracks[name] for name in ("box", "size", "axes", "covariance")]
-        found = list(map(MovingObject, *before, steps(tracks, tracks["centre"], interval), *after))
-        for serial, mover in zip(tracks["serial"].tolist(), found, strict=True):
-            if not mover.id or serial in self.waiting:
-                held = self.waiting.setdefault(serial, deque(maxlen=MOST_WAITING))
-                held.append((time, mover))
-                if len(held) > SETTLED and held[-SETTLED][1].id:
-                    for then, earlier in self.waiting.pop(serial):
-                        if not earlier.id:
-                            self.late[then].append(replace(earlier, id=mover.id))
-        self.live[time] = sorted((mover for mover in found if mover.id), key=lambda mover: mover.id)
-        return self.live[time]
+        time = self._note(now)
+        states = _states(tracks[(tracks["time"] == time) & np.isfinite(tracks["box"][:, 0])])
+        for state, serial, id in zip(states, states["serial"].tolist(), states["id"].tolist(), strict=True):
+            self._rows(serial, bool(id)).append(state)
+            self.hosts.pop(serial, None)  # it has come back, so it was no part
+            del self.waiting.get(serial, [])[:-MOST_WAITING]
+        states = states[states["id"] > 0]
+        return movers_of(states[states["id"].argsort()], now.interval, now.T_world_odom)
+
+    def add_earlier(self, track: np.ndarray, then: Moment, mask: Mask) -> None:
+        """A table of one track, whose pixels in an earlier frame are the mask's that are not static."""
+        if not len(own := np.flatnonzero(mask.tracks >= 0)):
+            return
+        time, ends = self._note(then), mask.lengths.cumsum()
+        (top, left), (bottom, right) = (
+            np.divmod(at[own], mask.shape[1]) for at in (ends - mask.lengths, ends - 1)
+        )
+        state = _states(track)
+        state["centre"], state["box"] = (
+            centres_at(state, time),
+            (left.min(), top.min(), right.max(), bottom.max()),
+        )
+        state["id"], state["time"], state["variance"] = 0, time, np.inf
+        self._rows(int(state["serial"][0]), named=False).insert(0, state[0])
+        self.patches[time].append(mask)
+
+    def note_akin(self, pairs: Iterable[tuple[int, int]]) -> None:
+        for serial, other in pairs:
+            if serial != other and serial in self.states:
+                self.akin[serial][other] += 1
+
+    def merge(self, serial: int, host: int) -> None:
+        self.hosts[serial] = host
+        self._rows(serial, named=True)
+
+    def _note(self, moment: Moment) -> float:
+        self.frames[moment.frame.time] = Pose(moment.interval, moment.T_world_odom, moment.T_odom_camera)
+        return moment.frame.time
+
+    def _rows(self, serial: int, named: bool) -> list[np.void]:
+        if named and serial not in self.states:
+            self.states[serial] = self.waiting.pop(serial, [])
+        return self.states[serial] if serial in self.states else self.waiting.setdefault(serial, [])
 
     def backdated(self) -> dict[float, list[MovingObject]]:
-        return dict(self.late)
+        """By time: the rows of each track from before it had its id."""
+        tables = []
+        for serial in self.states.keys() - self.hosts.keys():
+            states = np.array(self.states[serial], STATE)
+            first = (states["id"] > 0).argmax()
+            states["id"][:first] = states["id"][first]
+            tables.append(states[:first])
+        return movers_by_time(tables, self.frames)
 
     def hindsight(self) -> Hindsight:
-        return Hindsight({t: self.late.get(t, []) + self.live.get(t, []) for t in self.late | self.live})
+        tables = {serial: np.array(rows, STATE) for serial, rows in self.states.items() if rows}
+        undecided = self.undecided | {
+            serial for serial, rows in self.waiting.items() if rows[-1]["confidence"] > LIKELY
+        }
+        objects, ids = (
+            revise(tables, hosts_of(tables, self.hosts, self.akin), self.frames, self.lens)
+            if self.lens
+            else ({}, {})
+        )
+        return Hindsight(objects, ids, undecided, dict(self.patches), set(self.starts))
+
+
+def _states(tracks: np.ndarray) -> np.ndarray:
+    """A track's first bytes are its state."""
+    return (
+        tracks.view(np.uint8)
+        .reshape(len(tracks), tracks.itemsize)[:, : STATE.itemsize]
+        .copy()
+        .view(STATE)[:, 0]
+    )

@@ -1,38 +1,75 @@
-"""Each mover's box: upright, facing the way it goes, round the surface in view."""
+"""Each mover's box: upright, facing the way it goes, and as large as the most that has been seen of it."""
+
+from math import hypot
 
 import numpy as np
 
 from dynvo.geometry.se3 import skew, transform
-from dynvo.objects.bodies import OUTLINE, Bodies
-from dynvo.objects.tracks import speed_in_deviations
+from dynvo.objects.bodies import Bodies
+from dynvo.objects.tracks import Moment, centres_at, length, speed_in_sigmas
 
-TRIM = 3  # of the outline's points at each end, which may lie on the background
-SHAPE_TIME = 0.2  # seconds over which boxes are averaged
-BREADTH_TIME = 4.0
+GROWTH_TIME, SHRINK_TIME = 0.15, 1.5  # seconds: a body that looks smaller is more likely partly hidden
+FEET = 0.25  # of a body's height: a smaller gap to the ground is its feet or wheels
 
 
-def fit_boxes(
-    tracks: np.ndarray, bodies: Bodies, pose: np.ndarray, down: np.ndarray, time: float, interval: float
-) -> None:
-    """Updates the tracks in place. `down` is a unit vector in the world."""
-    new = tracks["born"] == time
-    forward = np.where(new[:, None], pose[:3, 2], tracks["axes"][..., 2])
-    rate = np.where(new, 1, 1 - np.exp(-interval / SHAPE_TIME))[:, None]
-    level = tracks["velocity"] - np.outer(tracks["velocity"] @ down, down)
-    steering = (speed_in_deviations(tracks) > 2) & (_length(level) > 0.5 * _length(tracks["velocity"]))[:, 0]
+class Ground:
+    """The plane that movers stand on, in the odom frame: points p with down · p = level."""
+
+    def __init__(self) -> None:
+        self.down, self.level, self.is_known = np.array([0.0, 1, 0]), np.nan, False
+
+    def learn(self, plane: tuple[float, float, float], T_odom_camera: np.ndarray) -> None:
+        """`plane` is `Surfaces.plane`."""
+        if not (per_metre := hypot(*plane)):
+            return
+        down = self.down + (0.2 if self.is_known else 1) * (
+            T_odom_camera[:3, :3] @ plane / per_metre - self.down
+        )
+        self.down, self.is_known = down / length(down), True
+        self.level = self.down @ T_odom_camera[:3, 3] + 1 / per_metre
+
+
+def fit_boxes(tracks: np.ndarray, bodies: Bodies, now: Moment, ground: Ground) -> np.ndarray:
+    """Updates the tracks in place. Gives the gap between each body and the ground, or NaN."""
+    T_odom_camera, time, interval = now.T_odom_camera, now.frame.time, now.interval
+    new, down, velocity = (tracks["frames"] == 1)[:, None], ground.down, tracks["velocity"]
+    forward = np.where(new, T_odom_camera[:3, 2], tracks["axes"][..., 2])
+    level = velocity - np.outer(velocity @ down, down)
+    steering = (speed_in_sigmas(tracks) > 2) & (length(level) > 0.5 * length(velocity))
     across = skew(down)
-    right = np.where(steering[:, None], level, forward) @ across.T + 1e-9 * pose[:3, 0]
-    right /= _length(right)
+    right = np.where(steering[:, None], level, forward) @ across.T + 1e-9 * T_odom_camera[:3, 0]
+    right /= length(right)[:, None]
     axes = tracks["axes"]
     axes[..., 0], axes[..., 1], axes[..., 2] = right, down, right @ across
 
-    low, high = np.sort(transform(pose, bodies.outline) @ axes, 1)[:, [TRIM, -1 - TRIM]].swapaxes(0, 1)
-    expected = tracks["centre"] + tracks["velocity"] * (time - tracks["seen"])[:, None]
-    tracks["centre"] = expected + rate * ((axes @ (low + high)[..., None] / 2)[..., 0] - expected)
-    tracks["size"] += rate * ((high - low) * OUTLINE / (OUTLINE - 2 * TRIM) - tracks["size"])
-    fading = tracks["breadth"] * np.exp(-interval / BREADTH_TIME)
-    tracks["breadth"] = np.maximum(fading, tracks["size"][:, ::2].max(1))
+    points = transform(T_odom_camera, bodies.outline) @ axes
+    low, high = points.min(1), points.max(1)
+    gap, height = ground.level - high[:, 1], high[:, 1] - low[:, 1]
+    stands = (gap > 0) & (gap < np.where(bodies.cut[:, 3], 1.5, FEET) * height)  # it may go on below the view
+    high[stands, 1] = ground.level
+    tracks["extent"] = extent = high - low
+
+    growth, shrinkage = (
+        np.maximum(1 - np.exp(-interval / seconds), 1 / tracks["frames"])[:, None]
+        for seconds in (GROWTH_TIME, SHRINK_TIME)
+    )
+    size = tracks["size"] + np.where(extent > tracks["size"], growth, shrinkage) * (extent - tracks["size"])
+    # The box goes on as predicted, and moves only as far as it must to hold what is in view.
+    expected = centres_at(tracks, time)
+    apart = (low + high) / 2 - (expected[:, None] @ axes)[:, 0]
+    play = np.maximum(size - extent, 0) / 2
+    free = apart.clip(-play, play)
+    shift = growth * (apart - free) + shrinkage * free
+    held = tracks["stopped"][:, None]  # its cells are then taken from its box, which must not follow them
+    tracks["centre"] = np.where(held, tracks["centre"], expected + (axes @ shift[..., None])[..., 0])
+    tracks["size"] = np.where(held, tracks["size"], size)
+    return gap
 
 
-def _length(vectors: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.vecdot(vectors, vectors))[:, None]
+def unit_boxes(tracks: np.ndarray, time: float, margin: float) -> np.ndarray:
+    """K×4×4: from the odom frame to where each box, `margin` times as large, reaches from -1 to 1."""
+    maps = np.zeros((len(tracks), 4, 4))
+    size = np.maximum(tracks["size"], 0.5 * tracks["size"][:, ::2].max(1, keepdims=True))
+    maps[:, :3, :3] = tracks["axes"].mT / (margin / 2 * size[..., None] + 1e-9)
+    maps[:, :3, 3:] = -maps[:, :3, :3] @ centres_at(tracks, time)[..., None]
+    return maps

@@ -1,162 +1,227 @@
-"""Keeps each mover's cells and identity from frame to frame."""
+"""Finds the movers in each frame, and keeps their cells and ids from frame to frame."""
 
 from collections import deque
 from itertools import count
-from math import hypot
 
 import numpy as np
 
 from dynvo.depth.intake import Measurement
 from dynvo.direct.frame import Frame
 from dynvo.geometry.se3 import inverse
-from dynvo.objects import grouping, odds, proof
+from dynvo.objects import association, masks, models
+from dynvo.objects.appearance import colour_bins, learn_colours
+from dynvo.objects.backtracking import trace_back
 from dynvo.objects.bodies import Bodies
+from dynvo.objects.cell_cues import STATE, Cues, describe_cells
+from dynvo.objects.grouping import Parts, moving_cells
 from dynvo.objects.history import History
 from dynvo.objects.motion import measure
-from dynvo.objects.shape import fit_boxes
-from dynvo.objects.tracks import NONE, new_tracks, steps
+from dynvo.objects.shape import Ground, fit_boxes, unit_boxes
+from dynvo.objects.track_cues import Sightings, compare, describe_tracks
+from dynvo.objects.tracks import (
+    CONFIRMED,
+    LIKELY,
+    NONE,
+    REFUTED,
+    Moment,
+    centres_at,
+    length,
+    new_tracks,
+    steps,
+)
 from dynvo.result import STATIC, UNKNOWN, Mask, MovingObject
 from dynvo.runtime.native import kernels
-from dynvo.segmentation.evidence import Evidence
-from dynvo.segmentation.flow import Flow
 from dynvo.segmentation.segmenter import Segmentation
 from dynvo.segmentation.surfaces import Surfaces
 
-MEMORY = 1.5  # seconds for which a mover out of sight keeps its id
-MOST_PAST = 30  # frames
+SURE_FRAMES = (
+    8  # in which it was confirmed, after which a mover that has left its place stays one if it stops
+)
+LEAST_FRAMES = 3  # in view before a track gets an id
+MEMORY = 2.0  # seconds for which a mover out of sight keeps its id
+LOOK_BACK, MOST_PAST = 0.29, 30  # seconds to the old frame that a frame is compared with; frames
 
 
 class ObjectTracker:
-    def __init__(
-        self,
-    ) -> None:
-        self.history = History()
-        self.tracks, self.serials = new_tracks(range(0), 0), range(0)
-        self.new_ids = count()
-        self.down = np.array([0.0, 1, 0])  # in the world: the first camera's, until some ground is seen
-        self.past: deque[tuple[Frame, np.ndarray]] = deque(maxlen=MOST_PAST)
+    # What the three models were told of the newest frame, if anything. Training reads these.
+    cues: Cues | None
+    pairs: association.Pairs | None
+    sightings: Sightings | None
+
+    def __init__(self) -> None:
+        self.models, self.history, self.ground = models.Models(models.shipped()), History(), Ground()
+        self.tracks, self.serials, self.new_ids = new_tracks(range(0), 0), range(0), count()
+        self.past: deque[Moment] = deque(maxlen=MOST_PAST)  # since the camera was last lost
+        self.T_world_odom, self.affinities = np.eye(4), association.Affinities()
+
+    @property
+    def down(self) -> np.ndarray | None:
+        """The ground's normal in the world, once some has been seen."""
+        return self.T_world_odom[:3, :3] @ self.ground.down if self.ground.is_known else None
 
     def begin(self, measurement: Measurement, frame: Frame) -> None:
-        self.lens = measurement.lens
         self.coast(measurement, frame)
-        self.past.append((frame, np.eye(4)))
 
     def coast(self, measurement: Measurement, frame: Frame) -> None:
         """With no camera motion to compare with, nothing can be said to move or to stand."""
-        self.odds = np.full(len(frame.points), odds.UNSEEN, np.float32)
-        self.rows = np.full(len(frame.points), NONE)  # each cell's track
-        self.frame, self.interval, self.judged = frame, 0.0, False
+        self.measurement, self.frame, self.rows = measurement, frame, np.full(len(frame.points), NONE)
+        self.runs = masks.one_run(measurement.lens, masks.UNUSED)
+        self.cues = self.pairs = self.sightings = None
+        self.state = np.zeros((len(frame.points), STATE), np.float32)
         self.past.clear()
 
-    def predict(self, frame: Frame, before: np.ndarray, world: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def predict(
+        self, frame: Frame, T_world_previous: np.ndarray, T_previous_camera: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Motions from this camera into the previous, the world's first, and which each cell should have."""
-        previous, interval, tracks = self.frame, frame.time - self.frame.time, self.tracks
+        previous, tracks, claims = self.frame, self.tracks, np.zeros(len(frame.points), int)
         if not len(tracks):
-            return world[None], np.zeros(len(frame.points), int)
-        centres = tracks["centre"] + tracks["velocity"] * (frame.time - tracks["seen"])[:, None]
-        motions = inverse(steps(tracks, centres, interval) @ before) @ before @ world
-        shown, maps, claims = tracks["seen"] == previous.time, motions, np.empty(len(frame.points), int)
-        if not shown.all():  # the others may come back into sight within their boxes
-            whole = np.maximum(tracks["size"], np.outer(tracks["breadth"], [1, 0, 1]))
-            boxes = np.zeros_like(motions)
-            boxes[:, :3, :3] = tracks["axes"].mT / (0.75 * whole[..., None] + 1e-9)
-            boxes[:, :3, 3:] = -boxes[:, :3, :3] @ centres[..., None]
-            maps = np.where(shown[:, None, None], motions, boxes @ (before @ world))
+            return T_previous_camera[None], claims
+        T_odom_previous = inverse(self.T_world_odom) @ T_world_previous
+        T_odom_camera = T_odom_previous @ T_previous_camera
+        moves = steps(tracks, centres_at(tracks, frame.time), frame.time - previous.time)
+        maps = motions = inverse(moves @ T_odom_previous) @ T_odom_camera
+        if not (shown := tracks["time"] == previous.time).all():  # the others may come back in their boxes
+            maps = np.where(
+                shown[:, None, None], motions, unit_boxes(tracks, frame.time, 1.3) @ T_odom_camera
+            )
         kernels.claim_cells(frame.view, previous.view, self.rows, shown, maps, claims)
-        return np.concatenate([world[None], motions]), claims
+        return np.concatenate([T_previous_camera[None], motions]), claims
 
     def update(
-        self, measurement: Measurement, segmentation: Segmentation, step: np.ndarray, pose: np.ndarray
+        self,
+        measurement: Measurement,
+        segmentation: Segmentation,
+        T_previous_camera: np.ndarray,
+        T_world_camera: np.ndarray,
     ) -> None:
-        """`step` is the camera's motion, from this one into the previous."""
-        flow, evidence, belief = segmentation.flow, segmentation.static.evidence, segmentation.static.belief
-        frame, previous, before = flow.frame, self.frame, pose @ inverse(step)
-        self.frame, self.interval, self.judged = frame, frame.time - previous.time, True
-        # The past is placed by the steps since, which a correction of the pose does not disturb.
-        shift = before @ inverse(self.past[-1][1]) if self.past else None
-        self.past = deque([(old, shift @ then) for old, then in self.past] or [(previous, before)], MOST_PAST)
-        while len(self.past) > 1 and frame.time - self.past[1][0].time > proof.LOOK_BACK:
-            self.past.popleft()
-        surfaces = Surfaces(frame, belief)
-        if surfaces.down is not None:
-            self.down += 0.2 * (pose[:3, :3] @ surfaces.down - self.down)
-            self.down /= hypot(*self.down)
+        frame = segmentation.flow.frame
+        surfaces = Surfaces(frame, segmentation.static.belief)
+        T_odom_camera = self._advance(frame, T_previous_camera, T_world_camera)
+        self.measurement, self.frame, self.pairs, self.sightings = measurement, frame, None, None
+        self.ground.learn(surfaces.plane, T_odom_camera)
 
-        carried = flow.carry(self.rows, NONE)
-        self.odds = odds.weigh(
-            self.odds, flow, evidence, surfaces, self._telling(flow, evidence, carried, before, pose)
+        old, previous = self.past[0], self.past[-1]
+        T_old_camera = inverse(old.T_odom_camera) @ T_odom_camera
+        self.cues = cues = describe_cells(
+            segmentation, surfaces, measurement.sigma, old.frame, T_old_camera, self.cues, self.state
         )
-        moving = self.odds > 0
-        self.rows = np.full(len(moving), NONE)
-        if (seeds := (self.odds > odds.SEED) & frame.measured).any() or (moving & (carried != NONE)).any():
-            parts = surfaces.parts(moving, evidence.residual)
-            self.rows = grouping.assign(frame, parts, carried, seeds, self.tracks)
-        self.odds[moving & (self.rows == NONE)] *= odds.FADING
-        if (last := self.rows.max()) != NONE:
-            if (born := last + 1 - len(self.tracks)) > 0:
-                self.serials = range(self.serials.stop, self.serials.stop + born)
-                self.tracks = np.append(self.tracks, new_tracks(self.serials, frame.time))
-            bodies = Bodies(frame, self.rows, self.lens)
-            tracks = self.tracks[bodies.rows]
-            found = measure(tracks, bodies, flow, previous, before, pose)
-            fit_boxes(tracks, bodies, pose, self.down, frame.time, self.interval)
-            proof.examine(
-                tracks, bodies, surfaces, found, [self.past[-1], self.past[0]], pose, evidence.noise_scale
-            )
-            tracks["seen"], tracks["box"] = frame.time, bodies.boxes
-            self.tracks[bodies.rows] = tracks
-        self._review()
-        self.past.append((frame, pose))
+        self.state, log_odds, links = self.models.judge_cells(cues)
+        moving = moving_cells(log_odds, cues, measurement, surfaces, self.tracks, previous, T_odom_camera)
 
-    def _telling(
-        self, flow: Flow, evidence: Evidence, carried: np.ndarray, before: np.ndarray, pose: np.ndarray
-    ) -> np.ndarray | float:
-        """For each cell, from 0 to 1: whether its mover's motion differs enough from the world's to tell."""
-        if not len(self.tracks):
-            return 1
-        motions = inverse(steps(self.tracks, self.tracks["centre"], self.interval) @ before) @ pose
-        telling, told = np.empty(len(carried), np.float32), (evidence.residual, evidence.noise_scale)
-        kernels.tell_apart(flow.frame.view, flow.table, *told, carried, motions, telling)
-        return telling
+        self.rows = np.full(len(moving), NONE)
+        if moving.any():
+            carried = segmentation.flow.carry(previous.rows, NONE)
+            parts = Parts(frame, moving, links, carried, self.tracks["id"], measurement.instances)
+            bins = colour_bins(measurement, frame, parts.cells)
+            self.pairs = association.describe_pairs(
+                parts, self.tracks, carried, bins, cues.drift, segmentation, T_odom_camera
+            )
+            self._associate(self.pairs, carried)
+        now = Moment(frame, measurement.interval, T_odom_camera, self.T_world_odom, self.rows, surfaces.plane)
+        pixels, self.runs = masks.draw(now, measurement, self.tracks["label"])
+        if (self.rows != NONE).any():
+            bodies = Bodies(now, pixels, measurement.lens)
+            tracks = self.tracks[bodies.rows]
+            learn_colours(tracks, bodies.of_cell[parts.cells], bins)
+            self._measure(tracks, bodies, now, segmentation, surfaces, cues, log_odds)
+            self.tracks[bodies.rows] = tracks
+            for earlier in trace_back(self.tracks, now, self.past, measurement.lens):
+                self.history.add_earlier(*earlier)
+        self._review()
+        self.past.append(now._replace(rows=self.rows))
+
+    def _advance(self, frame: Frame, T_previous_camera: np.ndarray, T_world_camera: np.ndarray) -> np.ndarray:
+        """Chains the camera's step onto the past, and gives T_odom_camera."""
+        if not self.past:
+            T_odom_previous = inverse(T_previous_camera @ inverse(T_world_camera) @ self.T_world_odom)
+            self.past.append(Moment(self.frame, 0, T_odom_previous, self.T_world_odom, self.rows, (0, 0, 0)))
+            self.history.starts.add(self.frame.time)
+        while len(self.past) > 1 and frame.time - self.past[1].frame.time > LOOK_BACK:
+            self.past.popleft()
+        T_odom_camera = self.past[-1].T_odom_camera @ T_previous_camera
+        self.T_world_odom = T_world_camera @ inverse(T_odom_camera)
+        return T_odom_camera
+
+    def _associate(self, pairs: association.Pairs, carried: np.ndarray) -> None:
+        """Gives each part to a track, old or new."""
+        log_odds = self.models.judge_pairs(pairs.features)
+        rows, self.affinities = association.assign(
+            pairs, log_odds, self.tracks, self.frame.measured, self.affinities
+        )
+        self.rows = np.append(rows, NONE)[pairs.parts.of_cell]
+        self.history.note_akin(self.affinities)
+        for part, host in association.absorbed(self.tracks, carried, self.rows):
+            self.history.merge(part, host)
+        if (born := rows.max() + 1 - len(self.tracks)) > 0:
+            self.serials = range(self.serials.stop, self.serials.stop + born)
+            self.tracks = np.append(self.tracks, new_tracks(self.serials, self.frame.time))
+        self.tracks["label"] = 0
+        given = (pairs.parts.labels > 0) & (rows != NONE)
+        self.tracks["label"][rows[given]] = pairs.parts.labels[given]
+
+    def _measure(
+        self,
+        tracks: np.ndarray,
+        bodies: Bodies,
+        now: Moment,
+        segmentation: Segmentation,
+        surfaces: Surfaces,
+        cues: Cues,
+        log_odds: np.ndarray,
+    ) -> None:
+        """Updates the tracks in view, in place: their motions, their boxes, and whether they really move."""
+        tracks["frames"] += 1
+        found = measure(tracks, bodies, segmentation.flow, self.past[-1].T_odom_camera, now)
+        comparison = compare(tracks, bodies, found, now, self.past[-1], self.past[0])
+        tracks["stopped"] = comparison.stopped & tracks["established"]
+        gaps = fit_boxes(tracks, bodies, now, self.ground)
+        tracks["time"], tracks["box"], tracks["cells"] = now.frame.time, bodies.boxes, bodies.cells
+        tracks["carried"] = comparison.carried
+
+        self.sightings = describe_tracks(
+            tracks, bodies, comparison, gaps, segmentation, surfaces, cues, log_odds
+        )
+        confidence = self.models.judge_tracks(self.sightings.features)
+        tracks["sure_frames"] += confidence > CONFIRMED
+        left = length(tracks["travel"]) > 0.3 * tracks["size"].min(1) + 8 * bodies.pixel
+        tracks["established"] |= (tracks["sure_frames"] >= SURE_FRAMES) & left & (tracks["id"] > 0)
+        tracks["confidence"] = np.maximum(confidence, CONFIRMED * tracks["established"])
 
     def _review(self) -> None:
-        """Names the tracks that are proven, and drops those that are refuted or long gone."""
+        """Names the tracks that are confirmed, and drops those that are gone."""
         tracks, time = self.tracks, self.frame.time
         if not len(tracks):
             return
-        shown = tracks["seen"] == time
-        refuted = shown & ~tracks["established"] & (tracks["proof"] < 0)
-        kept = ~refuted & (shown | (tracks["id"] > 0) & (time - tracks["seen"] < MEMORY))
-        for row in np.flatnonzero(shown & (tracks["id"] == 0) & (tracks["proof"] >= proof.LIKELY)):
-            absent, named = np.flatnonzero(kept & ~shown), np.flatnonzero(kept & shown & (tracks["id"] > 0))
-            if (which := grouping.host(tracks[row], tracks[named])) is not None:
-                self.rows[self.rows == row], kept[row] = named[which], False
-            elif (which := grouping.returning(tracks[row], tracks[absent])) is not None:
-                for name in ("id", "proof", "established"):
-                    tracks[name][row] = tracks[name][absent[which]]
-                kept[absent[which]] = False
-            elif tracks["proof"][row] >= proof.PROVEN:
+        shown, confidence = tracks["time"] == time, tracks["confidence"]
+        tracks["id"][shown & (confidence < REFUTED)] = 0
+        due = shown & (tracks["id"] == 0) & (confidence > CONFIRMED) & (tracks["frames"] >= LEAST_FRAMES)
+        for row in np.flatnonzero(due & ~tracks["carried"]):
+            serial = tracks["serial"][row]
+            if not any(
+                own == serial and other < own for own, other in self.affinities
+            ):  # or it may yet join that
                 tracks["id"][row] = next(self.new_ids) % (UNKNOWN - 1) + 1
-        self.odds[np.append(refuted, False)[self.rows]] = -1
-        self.rows = np.append(np.where(kept, np.cumsum(kept) - 1, NONE), NONE)[self.rows]
-        self.tracks = tracks[kept]
+        if not (kept := shown | (tracks["id"] > 0) & (time - tracks["time"] < MEMORY)).all():
+            renumbered = np.append(np.cumsum(kept) - 1, [masks.UNUSED, NONE])
+            self.rows, self.runs[1], self.tracks = (
+                renumbered[self.rows],
+                renumbered[self.runs[1]],
+                tracks[kept],
+            )
 
     def tracked_cells(self) -> np.ndarray:
-        """Whether each cell is in a track, proven or not."""
+        """Whether each cell is in a track, confirmed or not."""
         return self.rows != NONE
 
     def moving_cells(self) -> np.ndarray:
-        return self.ids() > 0
-
-    def ids(self) -> np.ndarray:
-        """Each cell's mover's id, or 0."""
-        return np.append(self.tracks["id"], 0)[self.rows]
-
-    def labels(self) -> np.ndarray:
-        """Each cell's id, or STATIC, or UNKNOWN while it is suspect."""
-        ids, sure = self.ids(), (self.rows == NONE) & self.judged
-        return np.where(ids > 0, ids, np.where(sure, STATIC, UNKNOWN)).astype(np.uint16)
+        return np.append(self.tracks["confidence"] > LIKELY, False)[self.rows]
 
     def report(self) -> tuple[list[MovingObject], Mask]:
-        mask = Mask.encode(self.lens.labels_back(self.frame.paint(self.labels())))
-        return self.history.add(self.tracks, self.frame.time, self.interval), mask
+        """The confirmed movers in view, in the world, and every pixel's label."""
+        tracks, lens = self.tracks, self.measurement.lens
+        doubtful = np.where((tracks["confidence"] < REFUTED) & ~tracks["carried"], STATIC, UNKNOWN)
+        mask = masks.as_mask(
+            lens, self.runs, np.where(tracks["id"] > 0, tracks["id"], doubtful), tracks["serial"]
+        )
+        return self.history.add(tracks, self.past[-1], lens) if self.past else [], mask

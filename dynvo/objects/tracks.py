@@ -1,46 +1,97 @@
-"""What is known of each mover: one row of a table, so that fifty cost little more than one. World frame."""
+"""What is known of each mover: one row of a table, so that fifty cost little more than one.
+
+Tracks live in the odom frame, which chains the camera's steps. It drifts, but a correction of the camera's
+pose never disturbs it.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from dynvo.direct.frame import Frame
 from dynvo.geometry.se3 import about_pivots
 
-TRACK = np.dtype(
+TRACK_CUES = 31  # see track_cues.py
+COLOURS = 54  # bins of the appearance's histogram
+
+# What history keeps of each frame.
+STATE = np.dtype(
     [
-        ("id", int),  # 0 until it is proven to move
+        ("id", int),  # 0 until it is confirmed to move
         ("serial", int),
-        ("born", float),
-        ("seen", float),
+        ("label", int),  # the caller's instance number, or 0
+        ("time", float),  # when it was last seen
+        ("confidence", float),
+        ("cells", int),
         ("centre", float, 3),
         ("axes", float, (3, 3)),  # columns: its right, down and forward
         ("size", float, 3),
-        ("box", float, 4),  # in the caller's image; NaN while none of its pixels has depth
-        ("breadth", float),  # the most that it has lately measured along the ground
+        ("extent", float, 3),  # along those axes, of what is in view now
+        ("box", float, 4),  # in the caller's image; NaN while it has no pixels
         ("velocity", float, 3),
         ("covariance", float, (3, 3)),  # of the velocity
-        ("spin", float, 3),  # radians a second
-        ("travel", float, 3),  # since it was born
-        ("proof", float),  # that it moves
-        ("established", bool),  # it has moved so plainly that it stays a mover if it stops
+        ("angular_velocity", float, 3),
+        ("measured", float, 6),  # both velocities, by this frame alone
+        ("variance", float),  # of that velocity, summed over the axes
         ("stopped", bool),
+        ("colours", np.float32, COLOURS),
     ]
 )
-NONE = -1  # the row of a cell that is in no track
+TRACK = np.dtype(
+    [
+        *STATE.descr,
+        ("born", float),
+        ("traced_back", bool),  # into the frames before that
+        ("frames", int),  # in which it was seen
+        ("travel", float, 3),  # since the first
+        ("averages", np.float32, (2, TRACK_CUES)),  # of its cues: over a few frames, and over many
+        ("sure_frames", int),
+        ("established", bool),  # it has moved so plainly that it stays a mover if it stops
+        ("carried", bool),  # it is fixed to the camera, as a bonnet is
+    ]
+)
+NONE = -1  # the row of a cell or pixel that is in no track
+# The confidence below which a track is taken for static, above which for moving, and at which it gets an id.
+REFUTED, LIKELY, CONFIRMED = 0.15, 0.5, 0.9
+
+
+class Moment(NamedTuple):
+    """A frame as the tracker keeps it for a while."""
+
+    frame: Frame
+    interval: float  # seconds since the one before
+    T_odom_camera: np.ndarray
+    T_world_odom: np.ndarray
+    rows: np.ndarray  # each cell's track at that time
+    ground: tuple[float, float, float]  # `Surfaces.plane`
 
 
 def new_tracks(serials: range, time: float) -> np.ndarray:
     tracks = np.zeros(len(serials), TRACK)
-    tracks["serial"] = serials
-    tracks["born"], tracks["covariance"] = time, 1e4 * np.eye(3)
+    tracks["serial"], tracks["born"], tracks["time"], tracks["covariance"] = (
+        serials,
+        time,
+        time,
+        1e4 * np.eye(3),
+    )
     return tracks
 
 
-def steps(tracks: np.ndarray, pivots: np.ndarray, interval: float) -> np.ndarray:
-    """K×4×4: the motion of their points over an interval, at whose end they turn about these pivots."""
+def steps(tracks: np.ndarray, pivots: np.ndarray, interval: float | np.ndarray) -> np.ndarray:
+    """K×4×4: the motion of their points over an interval, at whose end they rotate about these pivots."""
     return about_pivots(
-        np.ascontiguousarray(pivots), tracks["velocity"] * interval, tracks["spin"] * interval
+        np.ascontiguousarray(pivots), tracks["velocity"] * interval, tracks["angular_velocity"] * interval
     )
 
 
-def speed_in_deviations(tracks: np.ndarray) -> np.ndarray:
+def centres_at(tracks: np.ndarray, time: float) -> np.ndarray:
+    return tracks["centre"] + tracks["velocity"] * (time - tracks["time"])[:, None]
+
+
+def speed_in_sigmas(tracks: np.ndarray) -> np.ndarray:
     velocity = tracks["velocity"][..., None]
     return np.sqrt(velocity.mT @ np.linalg.solve(tracks["covariance"], velocity))[:, 0, 0]
+
+
+def length(vectors: np.ndarray) -> np.ndarray:
+    return np.sqrt(np.vecdot(vectors, vectors))

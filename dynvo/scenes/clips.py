@@ -50,22 +50,25 @@ class Clip:
         if rng.random() < 0.1:  # a dim scene
             self.sensor.gain, self.sensor.grain = rng.uniform(0.1, 0.4), rng.uniform(1, 2.5)
         self.readout = rng.uniform(0, 0.033) * (indoors and rng.random() < 0.6)  # seconds
-        self.delay = rng.normal(0, 0.012) * (not paired and rng.random() < 0.6)  # of depth after the image
+        self.delay = rng.normal(0, 0.015) * (not paired and rng.random() < 0.7)  # of depth after the image
         self.waves = np.exp(rng.uniform(-6.5, -4.5))  # of an active stereo camera, in 1/metres
         self.depth_scale = 1 + rng.normal(0, 0.015)
 
-        bent = rng.choice([0, 0.3, 1, 2.5])  # pixels at the image's corners
+        self.pixels = np.indices(scene.size[::-1], np.float32).T  # H×W×2: x and y
+        bent = rng.choice(
+            [0, 0.3, 1, 1, 2.5, 5] if indoors else [0.3, 1, 2.5, 5, 10, 15]
+        )  # pixels at the image's corners
         self.lenses = [self._lens(bent)]
-        self.lenses.append(self.lenses[0] + self._lens(0.3 * bent))
-        focal = scene.camera.fx * (1 + rng.normal(0, 0.005 * bent))
-        self.camera: Camera = replace(scene.camera, fx=focal, fy=focal)
+        self.lenses.append(self.lenses[0] + self._lens(0.35 * bent**0.6))
+        errors = bent * rng.normal(size=3)[[0, 0, 1, 2]] * (1, 1, 1, 0.5)
+        self.camera = Camera(*(scene.camera.intrinsics + errors).tolist())
         if self.kind == "stereo":
             self.camera = replace(self.camera, baseline=self.baseline)
 
     def _lens(self, pixels: float) -> np.ndarray:
         """H×W×2 shifts: radial distortion, and a smooth field."""
         height, width = self.scene.size
-        centred = (np.dstack(np.indices(self.scene.size)[::-1]) - (width / 2, height / 2)) / (width / 2)
+        centred = (self.pixels - (width / 2, height / 2)) / (width / 2)
         radial = self.rng.normal() * centred * np.square(centred).sum(2, keepdims=True)
         smooth = cv2.resize(
             self.rng.normal(0, 0.2, (3, 4, 2)), (width, height), interpolation=cv2.INTER_CUBIC
@@ -74,7 +77,6 @@ class Clip:
 
     def __iter__(self) -> Iterator[Shot]:
         scene, interval = self.scene, self.times[1] - self.times[0]
-        pixels = np.dstack(np.indices(scene.size, np.float32)[::-1])
         later = (
             np.linspace(-0.5, 0.5, scene.size[0], dtype=np.float32)[:, None, None] * self.readout / interval
         )
@@ -83,7 +85,7 @@ class Clip:
             twist, depth = to_vector(inverse(scene.pose(time + interval)) @ view.pose), view.typical_depth
             flow = scene.camera.fx * (twist[:2] / depth + (twist[4], -twist[3]))  # pixels a frame
             places = [
-                (pixels + lens - later * flow).astype(np.float32)
+                (self.pixels + lens - later * flow).astype(np.float32)
                 for lens in self.lenses[: 1 + bool(self.baseline)]
             ]
             views = [view, scene.render(time, self.baseline)] if self.baseline else [view]

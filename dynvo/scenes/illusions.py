@@ -40,7 +40,7 @@ class Illusions:
 
     def image(self, view: View, time: float) -> np.ndarray:
         """uint8 grey."""
-        image = cv2.cvtColor(view.image, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        image: np.ndarray = cv2.cvtColor(view.image, cv2.COLOR_RGB2GRAY).astype(np.float32)
         v, u = np.indices(image.shape, np.float32)
         if self.screens.any():
             places = np.dstack([u, v]) + (self.scroll * time).astype(np.float32)
@@ -52,7 +52,7 @@ class Illusions:
             places = cv2.resize(self._reflections(view), image.shape[::-1]) % (SIDE - 1)
             image += self.gloss.take(view.parts) * (255 * remap(self.reflected, places) - image)
         if self.dots is not None:
-            image += remap(
+            image[:] += remap(
                 self.dots, np.dstack([u - np.float32(self.camera.fx * self.projector) / view.depth, v])
             )
         return image.clip(0, 255).astype(np.uint8)
@@ -68,7 +68,7 @@ class Illusions:
     def _points(self, view: View, depth: np.ndarray | float) -> np.ndarray:
         """In the scene, along the coarse rays."""
         camera = self.camera.scaled(1 / COARSE, 1 / COARSE)
-        v, u = np.indices(view.depth[::COARSE, ::COARSE].shape, np.float32)
+        v, u = np.mgrid[: len(view.depth) // COARSE, : view.depth.shape[1] // COARSE].astype(np.float32)
         return transform(view.pose, backproject(camera, u, v, 1 / np.broadcast_to(depth, u.shape)))
 
     def _shadows(self, view: View) -> np.ndarray:

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.ndimage import find_objects
 
-from dynvo.datasets.sequence import Frame, Sequence
+from dynvo.datasets.frames import Frame
+from dynvo.datasets.sequence import Sequence
 from dynvo.datasets.truth import Truth, object_table
 
 if TYPE_CHECKING:

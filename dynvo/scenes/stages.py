@@ -18,7 +18,7 @@ class Stage(Layout):
         close, focal = self.random() < 0.3, u(170, 330)
         level, pitch = (u(0.35, 1), u(-1, -0.2)) if close else (u(0.7, 1.7), u(-0.45, 0.1))
         slow = min(1, (1.2 / seconds) ** 0.7)  # a long clip must stay in the room
-        pace = self.choice([0, *[self.spread(0.05, 1)] * 6]) * slow
+        pace = self.choice([0, *[self.spread(0.07, 1.4)] * 6]) * slow
         roll = self.gauss(0, 0.6 if self.random() < 0.1 else 0.08)
         steady = self.vector(pace * (0.3 if close else 0.8)), self.vector(pace * 0.5)
         shake = (
@@ -40,19 +40,21 @@ class Stage(Layout):
             kind = self.choice([things.table, things.block])
             tall = u(0.1, 0.5) * level if close else u(0.4, 1.9)
             self.stand(kind(u(0.3, 1.6), tall, u(0.1, 1)), reach * u(0.35, 1))
-        for _ in range(self.randint(0, 2)):
+        for _ in range(0 if close else self.choice([0, 0, 1, 2])):  # posts, which cut movers in two
+            self.stand(things.block(self.spread(0.08, 0.7), 3, 0.1), reach * u(0.2, 0.5), heading=0)
+        for _ in range(self.choice([0, 0, 1, 2])):
             self.slats(level * u(0.5, 1.5) if close else reach * u(0.4, 0.9))
         for _ in range(self.randint(0, 4 if corridor else 14)):
             depth = reach * (u(0.2, 0.7) if close else u(0.3, 1))
             self.hover(depth, depth * self.spread(0.03, 0.2), 0)
-        for _ in range(self.choice([0, 0, 1, 1, 2, 3, 4, 6, 8])):
+        for _ in range(self.choice([0, 0, 1, 1, 2, 3, 4] if close else [0, 1, 2, 3, 5, 7, 9])):
             depth, speed = (
-                self.spread(0.7, 0.85 * reach),
-                (self.random() < 0.8) * self.spread(0.2, 1.8) * slow,
+                u(0.7**0.5, (0.85 * reach) ** 0.5) ** 2,
+                (self.random() < 0.85) * self.spread(0.2, 1.8) * slow,
             )
             if self.random() < (0.6 if close else 0.15):
                 self.hover(depth, depth * self.spread(0.04, 0.3), speed * min(depth / 2, 1))
-            elif self.random() < 0.15:
+            elif self.random() < 0.25:
                 self.stand(things.block(u(0.3, 1.2), u(0.2, 1.6), u(0.3, 1)), depth, speed)
             else:
                 self.group(self.in_view(depth), speed, u(-pi, pi))
@@ -61,7 +63,7 @@ class Stage(Layout):
     def outdoors(self, seconds: float) -> Scene:
         u, (height, width) = self.uniform, self.size
         focal, speed = u(270, 420), self.choice([0, u(0, 5), u(2, 8), u(4, 12), u(6, 14), u(10, 22)])
-        turn = self.gauss(0, self.choice([0.02, 0.02, 0.25])) * min(speed / 3, 1, (6 / (speed + 1)) ** 2)
+        turn = self.gauss(0, self.choice([0.02, 0.1, 0.3])) * min(speed / 3, 1, (8 / (speed + 1)) ** 2)
         shake = self.vector(0.02), self.vector(0.008), [u(3, 12) for _ in range(3)], self.vector(9)
         camera = Camera(focal, focal, width / 2 + u(-50, 50), height * u(0.4, 0.55))
         rotation = self.gauss(0, 0.03), self.gauss(0, 0.08), self.gauss(0, 0.02)
@@ -81,7 +83,7 @@ class Stage(Layout):
             self.add(path, [Part((40, *[u(0.01, 0.04)] * 2))], 20, blank=1)  # a wire
         for _ in range(self.choice([0, 1, 2, 3, 5])):
             self.traffic(speed)
-        for _ in range(self.choice([0, 0, 1, 2, 4])):
+        for _ in range(self.choice([0, 1, 2, 3, 5])):
             pace = self.choice([0, u(0.7, 2), u(0.7, 2), min(speed * u(0.6, 1.3) + 1, 7)])  # the last cycles
             self.group(self.in_view(self.spread(5, 28)), pace, self.gauss(0, 0.2) if pace > 2 else u(-pi, pi))
         return self.scene()
@@ -94,9 +96,9 @@ class Stage(Layout):
         self.add(Path(self.in_view(depth), self.vector(1.2)), parts, depth, blank=0.4)
 
     def group(self, place: np.ndarray, speed: float, heading: float) -> None:
-        """One person, or some who walk side by side. A slow one may stop and turn back."""
+        """One person, or some who walk side by side. A slow one may turn back, or move on the spot."""
         u, (x, _, z) = self.uniform, place
-        for _ in range(self.choice([1, 1, 1, 2, 3])):
+        for _ in range(self.choice([1, 1, 1, 1, 1, 2, 2, 3])):
             way, stride = np.array([sin(heading), 0, cos(heading)]), min(0.3 * speed, 0.45) * u(0.4, 1.1)
             path = Path((x, 0, z), (0, heading, 0), speed * way, (0, self.gauss(0, 0.6) * (0 < speed < 2), 0))
             if speed < 1 and self.random() < 0.3:
@@ -104,9 +106,20 @@ class Stage(Layout):
                 path = Path(
                     (x, 0, z), (0, heading, 0), sway=speed * way / rate, rate=[rate] * 3, phase=[u(0, 7)] * 3
                 )
-            self.add(
-                path, things.person(u(1.3, 1.95), stride, u(0, 2 * pi), u(0.9, 1.35)), max(z, 1), blank=0.35
-            )
+            elif 0 < speed < 1.2 and self.random() < 0.3:  # it leans and turns, and its feet stay put
+                wobble, rates = np.multiply(self.vector(0.15), (1, 6, 1)), [u(1.5, 4) for _ in range(3)]
+                path, stride = (
+                    Path((x, 0, z), (0, heading, 0), wobble=wobble, rate=rates, phase=self.vector(9)),
+                    0,
+                )
+            parts = things.person(u(1.3, 1.95), stride, u(0, 2 * pi), u(0.9, 1.35))
+            if speed > 2 or self.random() < 0.1:
+                parts += things.bicycle()
+            elif self.random() < 0.2:  # a bag or a box
+                parts.append(
+                    Part([u(0.08, 0.25) for _ in range(3)], (u(-0.3, 0.3), -u(0.5, 1.3), u(-0.3, 0.4)))
+                )
+            self.add(path, parts, max(z, 1), blank=0.35)
             apart = u(0.55, 1)
             x, z, heading = (
                 x + apart * way[2],
@@ -134,7 +147,7 @@ class Stage(Layout):
                 own_speed * u(0.6, 1.2) + u(1, 4),
             ),
             "oncoming": (self.choice([-1, 1]) * u(2.5, 8), self.spread(8, 50), pi, u(3, 15)),
-            "crosses": (u(-10, 10), self.spread(10, 45), u(-pi, pi), u(2, 12)),
+            "crosses": (u(-10, 10), self.spread(10, 45), u(-pi, pi), self.spread(1, 14)),
         }[kind]
         heading += self.gauss(0, 0.06)
         velocity, spin = (speed * sin(heading), 0, speed * cos(heading)), (0, self.gauss(0, 0.08), 0)

@@ -30,6 +30,11 @@ def person(height: float, stride: float, phase: float = 0, girth: float = 1) -> 
     return [trunk, head, *legs, limb(-0.25, -1.42, 0.055, 0.7, pi), limb(0.25, -1.42, 0.055, 0.7, 0)]
 
 
+def bicycle() -> list[Part]:
+    wheels = [Part((0.04, 0.35, 0.35), (0, -0.35, z), True) for z in (-0.55, 0.55)]
+    return [*wheels, Part((0.04, 0.05, 0.6), (0, -0.75, 0)), Part((0.3, 0.04, 0.04), (0, -1.05, 0.5))]
+
+
 def car(height: float, length: float) -> list[Part]:
     body = Part((0.88, 0.35, length / 2), (0, -0.6, 0))
     cabin = Part((0.78, (height - 0.9) / 2, 0.33 * length), (0, -(height + 0.9) / 2, -0.1 * length))

@@ -27,6 +27,17 @@ def swarm(count: int, seed: int = 0) -> list[Body]:
     return bodies
 
 
+def walkers(count: int, seed: int = 0) -> list[Body]:
+    """People who walk to and fro across the room, each in a lane of their own, and hide one another."""
+    rng, bodies = np.random.default_rng(seed), []
+    for z in np.linspace(2.2, 4, count):
+        reach, phase = rng.uniform(0.3, 0.55) * z, rng.uniform(0, 2 * np.pi)
+        rate, start = rng.uniform(0.6, 1.2) / reach, (rng.uniform(-0.5, 0.5) + reach * np.sin(phase), 0, z)
+        path = Path(start, (0, np.pi / 2, 0), sway=(reach, 0, 0), rate=(rate, 0, 0), phase=(phase, 0, 0))
+        bodies.append(Body(path, things.person(rng.uniform(1.55, 1.9), 0.25, phase), 0.008, 0.7))
+    return bodies
+
+
 def drive(length: float, speed: float = 10, seed: int = 0) -> Scene:
     """A weaving drive past houses, trees and parked cars, in traffic both ways, on a camera like KITTI's."""
     rng = np.random.default_rng(seed)

@@ -20,6 +20,10 @@ constexpr int kDown = 64 * 5;           // bytes for a path's costs at one dispa
 constexpr uint8_t kUnknown = 8;         // the cost of a match outside the right image
 constexpr uint8_t kFar = 128;           // more than any path's cost
 
+// After the three paths come the matching costs alone, summed over the last eight pixels or so. They show a
+// repeated pattern, which the paths' penalties would hide.
+constexpr int kLocal = 3;
+
 struct Penalties {
   int step, jump, edge;
 };  // for a change of one pixel, of more, and of more across an edge
@@ -96,7 +100,7 @@ struct Tile {
   const int top, rows, begin, end;  // the rows that it holds, and the columns that it decides
   // By path and disparity, with a guard at each end and then the least. A diagonal's costs stay in place
   // while the rows slide along them.
-  uint8_t* const paths = scratch<uint8_t, 1>(3 * (reach + 3) * kDown);
+  uint8_t* const paths = scratch<uint8_t, 1>(4 * (reach + 3) * kDown);
   uint8_t* const sums = scratch<uint8_t, 2>(size_t(kWide + 1) * reach * kTall);
 
   uint8_t* path(int which, int d) const { return paths + (which * (reach + 3) + d + 1) * kDown; }
@@ -121,6 +125,10 @@ struct Tile {
     const size_t plane = right.plane, down = right.down;
     for (int d = 0, count = reach; d < count; ++d) {
       const Bytes cost = d <= x ? distance(own, other - d * down, plane) : bytes(kUnknown);
+      if (way < 0) {
+        const Bytes local = load<Bytes>(path(kLocal, d) + y);
+        store(path(kLocal, d) + y, local - (Bytes)((Words)local >> 3 & 0x1f1f1f1f) + cost);
+      }
       Bytes sum{};
       DYNVO_UNROLL
       for (int p = 0; p < 3; ++p) {
@@ -135,7 +143,7 @@ struct Tile {
   }
 
   template <class Visit> DYNVO_INLINE void sweep(int way, Visit visit) const {
-    for (int p = 0; p < 3; ++p) {
+    for (int p = 0; p <= kLocal; ++p) {
       std::fill_n(path(p, 0), (reach + 2) * kDown, 0);
       std::fill_n(path(p, reach), kDown, kFar);
     }
@@ -166,17 +174,19 @@ struct Tile {
         store(theirs->low + y, total < held ? number : load<Bytes>(theirs->low + y));
         store(theirs->cost + y, min(total, held));
       }
-      Bytes rival = bytes(255), apart = 1 - low;  // from the best, plus 1: its neighbours share its valley
-      for (int d = 0, count = reach; d < count; ++d, apart += 1)
-        rival = apart > 2 ? min(rival, load<Bytes>(totals + d * kBytes)) : rival;
-      store(lefts[x - begin].cost + y, best), store(lefts[x - begin].rival + y, rival);
+      Bytes own{}, rival = bytes(255), apart = 1 - low;  // from the best, plus 1: its neighbours share its valley
+      for (int d = 0, count = reach; d < count; ++d, apart += 1) {
+        const Bytes local = load<Bytes>(path(kLocal, d) + y);
+        own = apart == 1 ? local : own, rival = apart > 2 ? min(rival, local) : rival;
+      }
+      store(lefts[x - begin].cost + y, own), store(lefts[x - begin].rival + y, rival);
       store(lefts[x - begin].low + y, low), store(lefts[x - begin].high + y, high);
     });
   }
 };
 static_assert(kTall + kWide + kLead <= kDown);
 
-// -1 where the right image's own best disagrees. A peak ratio is the best cost over its rival's, up to 1.
+// -1 where the right image's own best disagrees. A peak ratio is the match's local cost over its rival's, up to 1.
 inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 3> penalties, Out<-1, -1> disparity,
                   Out<-1, -1> peak_ratio, int threads) {
   require_alike(2, left_image, right_image, disparity, peak_ratio);
@@ -227,7 +237,7 @@ inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 
           const int d = lefts[x].low[row] + 256 * lefts[x].high[row];
           const bool is_valid = (d <= x) & (uint8_t(rights[std::max(x - d, 0)].low[row] - d + 1) <= 2);
           to[x] = (d + 1) * is_valid - 1;
-          ratios[x] = (lefts[x].cost[row] + 1.f) / (lefts[x].rival[row] + 1.f);
+          ratios[x] = min((lefts[x].cost[row] + 1.f) / (lefts[x].rival[row] + 1.f), 1.f);
         }
       }
     }

@@ -1,11 +1,12 @@
-// The pixels that each track covers, and what they say of its motion. See objects/bodies.py and proof.py.
+// The pixels that each track covers, and what they say of its motion. See objects/bodies.py and track_cues.py.
 #pragma once
 
 #include "align.h"
 
 namespace dynvo::bodies {
 
-constexpr int kStep = 2;  // between the pixels that are sampled
+constexpr int kStep = 2;       // between the pixels that are sampled
+constexpr int kOutliers = 14;  // one in this many of an outline's depths, at each end
 
 // Beside a depth edge, a pixel's contrast shows some of the other surface's motion.
 inline float weight_at(const View& view, int x, int y) {
@@ -23,57 +24,74 @@ inline float weight_at(const View& view, int x, int y) {
   return !view.same_surface(own, most) ? 0.1f : !view.same_surface(own, least) ? 0.3f : 1;
 }
 
-// `of_cell` has each cell's body. Each gets up to `most` samples, evenly; an outline of points, which are its
-// cells' if no pixel has depth; their median; and a box round the samples' `places`, or NaN.
-inline void gather(const View& view, Array<const int32_t, -1> of_cell, In<2, -1, -1> places, int most,
-                   samples::NewRows rows, NewNumbers bounds, Array<double, -1, -1, 3> outlines, rigid::Rows<3> middles,
-                   rigid::Rows<4> boxes, int threads) {
+// `of_cell` has each cell's body; `pixels`, each pixel's track; and `of_track`, each track's body. Each body gets
+// up to `most` samples, evenly; an outline of points, which are its cells' if no pixel has depth;
+// their median; and a box round its pixels' `places`, or NaN.
+inline void gather(const View& view, Array<const int32_t, -1> of_cell, Array<const int32_t, -1, -1> tracks,
+                   Array<const int32_t, -1> of_track, In<2, -1, -1> places, int most, samples::NewRows rows,
+                   NewNumbers bounds, Array<double, -1, -1, 3> outlines, rigid::Rows<3> middles, rigid::Rows<4> boxes,
+                   int threads) {
   const int count = outlines.shape(0), points = outlines.shape(1);
   view.require_cells(0, of_cell);
-  require_alike(1, outlines, middles, boxes);
-  require(most > 0 && points > 0 && rows.shape(0) == size_t(count) * most && bounds.shape(0) == size_t(count) + 1 &&
-              places.size() == 2 * view.owners.size(),
+  require_alike(1, outlines, middles, boxes), require_alike(2, tracks, view.grey);
+  require(most > 0 && points > 1 && rows.shape(0) == size_t(count) * most && bounds.shape(0) == size_t(count) + 1 &&
+              places.size() == 2 * tracks.size(),
           "the arrays do not fit the bodies");
-  std::vector<std::vector<int32_t>> cells(count), pixels(count);
+  std::vector<std::vector<int32_t>> centres(count), pixels(count);
   std::vector<char> reached(view.count);  // a pixel belongs to its own cell or a neighbour
   for (int i = 0; i < view.count; ++i)
     if (of_cell(i) != kNone) {
-      cells.at(of_cell(i)).push_back(i), reached[i] = true;
+      centres.at(of_cell(i)).push_back(int(view.cells(1, i)) * view.width + int(view.cells(0, i))), reached[i] = true;
       for (int n = 0; n < 8; ++n) reached[view.neighbour(i / view.columns, i % view.columns, n)] = true;
     }
+  std::fill_n(boxes.data(), boxes.size(), NAN);
   for (int y = 0; y < view.height; y += kStep)
     for (int column = 0; column < view.columns; ++column)
-      for (int x = column * kCell; reached[y / kCell * view.columns + column] && x < (column + 1) * kCell; x += kStep)
-        if (const int body = of_cell(view.owners(y, x)); body != kNone && view.inverse_depth(y, x) > 0)
-          pixels[body].push_back(y * view.width + x);
+      for (int x = column * kCell; reached[y / kCell * view.columns + column] && x < (column + 1) * kCell; x += kStep) {
+        const int body = size_t(tracks(y, x)) < of_track.size() ? of_track(tracks(y, x)) : kNone;
+        if (unsigned(body) >= unsigned(count)) continue;
+        if (view.inverse_depth(y, x) > 0) pixels[body].push_back(y * view.width + x);
+        for (int axis : {0, 1}) {
+          const double place = places(axis, y, x);
+          boxes(body, axis) = min(boxes(body, axis), place), boxes(body, 2 + axis) = max(boxes(body, 2 + axis), place);
+        }
+      }
   bounds(0) = 0;
   for (int n = 0; n < count; ++n) {
-    require(!cells[n].empty(), "a body has no cells");
+    require(!centres[n].empty(), "a body has no cells");
     bounds(n + 1) = bounds(n) + std::min<int>(pixels[n].size(), most);
   }
 
 #pragma omp parallel for schedule(dynamic) num_threads(threads) if (count > 1)
   for (int n = 0; n < count; ++n) {
+    const std::vector<int32_t>& all = pixels[n].empty() ? centres[n] : pixels[n];
+    const auto pixel_of = [&](int i) { return all[(all.size() - 1) * i / (points - 1)]; };
+    std::vector<double> sorted(points);
+    const auto quantile = [&](int axis, int rank) {
+      for (int i = 0; i < points; ++i) sorted[i] = outlines(n, i, axis);
+      std::nth_element(sorted.begin(), sorted.begin() + rank, sorted.end());
+      return sorted[rank];
+    };
+    for (int i = 0; i < points; ++i) {
+      outlines(n, i, 2) = 1 / magnitude(view.inverse_depth.data()[pixel_of(i)]);
+    }
+    // The nearest and furthest may have the depth of what is beside the body. They keep their rays.
+    const float near = quantile(2, points / kOutliers), far = quantile(2, points - 1 - points / kOutliers);
+    for (int i = 0; i < points; ++i) {
+      const int pixel = pixel_of(i);
+      const auto p =
+          point_at<float>(pixel % view.width, pixel / view.width, clamp<float>(outlines(n, i, 2), near, far), view.k);
+      outlines(n, i, 0) = p.x, outlines(n, i, 1) = p.y, outlines(n, i, 2) = p.z;
+    }
+    for (int axis = 0; axis < 3; ++axis) middles(n, axis) = quantile(axis, points / 2);
+
     const int kept = bounds(n + 1) - bounds(n);
     float* own = rows.data() + bounds(n) * samples::kWidth;
-    std::fill_n(&boxes(n, 0), 4, NAN);
     for (int i = 0; i < kept; ++i) {
       const int pixel = pixels[n][i] = pixels[n][i * pixels[n].size() / kept];
       own[i * samples::kWidth + samples::kWeight] = weight_at(view, pixel % view.width, pixel / view.width);
-      for (int axis : {0, 1}) {
-        const double place = (&places(axis, 0, 0))[pixel];
-        boxes(n, axis) = min(boxes(n, axis), place), boxes(n, 2 + axis) = max(boxes(n, 2 + axis), place);
-      }
     }
     samples::take(view, pixels[n].data(), kept, own);
-    std::vector<double> along(points);
-    for (int axis = 0; axis < 3; ++axis) {
-      for (int i = 0; i < points; ++i)
-        outlines(n, i, axis) = along[i] = kept ? own[kept * i / points * samples::kWidth + axis]
-                                               : view.points(cells[n][cells[n].size() * i / points], axis);
-      std::nth_element(along.begin(), along.begin() + points / 2, along.end());
-      middles(n, axis) = along[points / 2];
-    }
   }
 }
 
@@ -114,7 +132,7 @@ constexpr float kHidden = 12;  // deviations of depth: a sample so far behind so
 enum Sign { kLately, kSince, kVacant, kChanged, kSigns };
 
 // Takes the errors of four alignments: by each body's motion and the world's, into the previous frame and an
-// older one. See proof.py.
+// older one. See objects/track_cues.py.
 inline void read_signs(samples::Rows rows, Numbers bounds, std::array<In<3, -1>, 4> errors, bool depth_lately,
                        Array<double, kSigns, -1> signs) {
   const int count = align::count_groups(bounds, rows.shape(0));

@@ -1,12 +1,12 @@
 // What the cell network is told of each cell. All is in sigmas, pixels or ratios, so that it suits any camera.
-// See objects/cues.py.
+// See objects/cell_cues.py.
 #pragma once
 
 #include "evidence.h"
 
 namespace dynvo::cues {
 
-constexpr int kCues = 48, kDrift = 3, kSources = 4;
+constexpr int kCues = 48, kState = 16, kDrift = 3, kSources = 4;
 
 // asinh: linear near 0 and logarithmic far from it, so that outliers stay small.
 inline Lanes squashed(Lanes x) {
@@ -91,17 +91,18 @@ struct Given {
     const Lanes height = 1 - ground[0] * point.x - ground[1] * point.y - ground[2] * point.z;
     add(per_height > 0 ? squashed(3 / per_height * height) : splat<Lanes>(-1));
     add(to_lanes(span.load(view.measured.data()))), add(traced), add(span.load(cluster_gain.data()));
+    const Indices cell = span.numbers(), r = truncate((to_lanes(cell) + 0.5f) / float(view.columns));
+    const Indices column = cell - r * view.columns,
+                  centre = (r * kCell + kCentre) * view.width + column * kCell + kCentre;
     Lanes inflation{};
     for (int n = 0; n < 4 && sigma.is_valid(); ++n)
-      inflation +=
-          gather(sigma.data(), truncate(v + float(n / 2 * 4 - 2)) * view.width + truncate(u + float(n % 2 * 4 - 2)));
+      inflation += gather(sigma.data(), centre + (n / 2 * 4 - 2) * view.width + (n % 2 * 4 - 2));
     add(squashed(inflation / (4 * view.noise)));
     add(splat<Lanes>(std::log(noise_scale))), add(splat<Lanes>(0.5f * std::log(std::clamp(20 * interval, 0.2f, 10.f))));
 
     // How it differs from the cells to its right and below it.
-    const Indices cell = span.numbers(), r = truncate((to_lanes(cell) + 0.5f) / float(view.columns));
     for (int n : {4, 6}) {
-      const Indices other = view.neighbour(r, cell - r * view.columns, n);
+      const Indices other = view.neighbour(r, column, n);
       const auto step = [&](const float* values, Indices i, Indices j) {
         return gather(values, i) - gather(values, j);
       };
@@ -119,16 +120,17 @@ struct Given {
   }
 };
 
-// `drift` has the previous frame's, of which the share `kept` is carried along the flow.
+// `drift` and `state` are the previous frame's, of which the shares `kept` are carried along the flow.
 inline void describe(const View& view, const View& previous, const View& old, In<flow::kRows, -1> table,
                      In<evidence::kRows, -1> evidence, In<-1, -1> embedding, In<-1, -1> sigma, In<-1> cluster_gain,
                      rigid::GivenMatrix to_previous, rigid::GivenMatrix to_old, std::array<float, 3> ground,
-                     float noise_scale, float interval, float mean_inverse_depth, float kept, In<-1, kDrift> drift,
-                     Out<-1, kDrift> new_drift, Array<int32_t, -1, kSources> sources, Out<-1, kSources> weights,
-                     Out<-1, kCues> cues, int threads) {
+                     float noise_scale, float interval, float mean_inverse_depth, std::array<float, 2> kept,
+                     In<-1, kState> state, In<-1, kDrift> drift, Out<-1, kDrift> new_drift,
+                     Array<int32_t, -1, kSources> sources, Out<-1, kSources> weights, Out<-1, kCues + kState> cues,
+                     int threads) {
   require_alike(2, view.grey, previous.grey, old.grey);
   if (sigma.is_valid()) require_alike(2, view.grey, sigma);
-  view.require_cells(0, embedding, cluster_gain, drift, new_drift, sources, weights, cues);
+  view.require_cells(0, embedding, cluster_gain, state, drift, new_drift, sources, weights, cues);
   view.require_cells(1, evidence);
   const Given given{view,
                     previous,
@@ -152,7 +154,7 @@ inline void describe(const View& view, const View& previous, const View& old, In
     given.trace(span, from, shares);
     for (int n = 0; n < kSources; ++n) {
       traced += shares[n];
-      for (int c = 0; c < kDrift; ++c) sums[c] += kept * shares[n] * gather(drift.data() + c, from[n] * kDrift);
+      for (int c = 0; c < kDrift; ++c) sums[c] += kept[0] * shares[n] * gather(drift.data() + c, from[n] * kDrift);
     }
     given.describe(span, sums, traced, columns);
     for (Lanes& column : columns) column = clamp(column, -8, 8);  // NaN too
@@ -160,6 +162,10 @@ inline void describe(const View& view, const View& previous, const View& old, In
       for (int c = 0; c < kDrift; ++c) new_drift(first + l, c) = clamp(sums[c][l], -1e3f, 1e3f);
       for (int n = 0; n < kSources; ++n) sources(first + l, n) = from[n][l], weights(first + l, n) = shares[n][l];
       for (int c = 0; c < kCues; ++c) cues(first + l, c) = columns[c][l];
+      Floats<kState> carried{};
+      for (int n = 0; n < kSources; ++n)
+        carried += kept[1] * shares[n][l] * load<Floats<kState>>(&state(from[n][l], 0));
+      store(&cues(first + l, kCues), carried);
     }
   }
 }

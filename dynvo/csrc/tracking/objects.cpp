@@ -2,6 +2,8 @@
 #include "../common/bindings.h"
 #include "bodies.h"
 #include "cues.h"
+#include "grouping.h"
+#include "masks.h"
 #include "surfaces.h"
 
 void dynvo::bind_objects(nanobind::module_& m) {
@@ -34,15 +36,15 @@ void dynvo::bind_objects(nanobind::module_& m) {
 
   define(m, "describe_cells", cues::describe, "view", "previous", "old", "table", "evidence", "embedding",
          Optional{"sigma"}, "cluster_gain", "T_previous_camera", "T_old_camera", "ground", "noise_scale", "interval",
-         "mean_inverse_depth", "kept", "drift", "new_drift", "sources", "weights", "cues", "threads");
+         "mean_inverse_depth", "kept", "state", "drift", "new_drift", "sources", "weights", "cues", "threads");
   define(m, "find_ground", surfaces::find_ground, "view", "belief", "ground");
   define(m, "connect", surfaces::connect, "view", "included", "residual", "parts");
-  define(m, "tell_apart", surfaces::tell_apart, "view", "table", "residual", "noise_scale", "tracks", "motions",
-         "observability");
-  define(m, "spread_odds", surfaces::spread_odds, "view", "embedding", "weight", "log_odds", "threads");
-  define(m, "stand_out", surfaces::stand_out, "view", "bodies", "ground", "shares");
-  define(m, "gather_bodies", bodies::gather, "view", "of_cell", "places", "max_samples", "samples", "bounds",
-         "outlines", "centres", "boxes", "threads");
+  define(m, "describe_borders", surfaces::describe_borders, "view", "bodies", "ground", "drift", "out");
+  define(m, "contract_edges", grouping::contract, "ends", "log_odds", "parts");
+  define(m, "label_pixels", masks::label_pixels, "view", "tracks", "ground", "pixels", "threads");
+  define(m, "encode_mask", masks::encode, "view", "pixels", "sources", Optional{"image"}, "runs", "threads");
+  define(m, "gather_bodies", bodies::gather, "view", "of_cell", "tracks", "of_track", "places", "max_samples",
+         "samples", "bounds", "outlines", "centres", "boxes", "threads");
   define(m, "claim_cells", bodies::claim, "view", "previous", "before", "shown", "maps", "claims");
   define(m, "read_signs", bodies::read_signs, "samples", "bounds", "errors", "depth_lately", "signs");
 }

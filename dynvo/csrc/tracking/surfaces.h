@@ -1,4 +1,4 @@
-// How a frame's cells hang together. See objects/surfaces.py and objects/odds.py.
+// How a frame's cells hang together. See segmentation/surfaces.py.
 #pragma once
 
 #include "evidence.h"
@@ -78,76 +78,28 @@ inline void connect(const View& view, Flags included, In<3, -1> residual, NewNum
     parts(i) = !included(i) ? kNone : parents[i] == i ? count++ : parts(first_of(i));
 }
 
-// For each cell, from 0 to 1: whether its mover's motion differs enough from the world's to tell.
-inline void tell_apart(const View& view, In<flow::kRows, -1> given, In<3, -1> residual, float noise_scale,
-                       Numbers tracks, rigid::GivenMatrices motions, Out<-1> telling) {
-  const flow::Table table(view, given);
-  view.require_cells(0, tracks, telling), view.require_cells(1, residual);
-  for (int i = 0; i < view.count; ++i) {
-    telling(i) = 1;
-    if (tracks(i) == kNone) continue;
-    require(uint64_t(tracks(i)) < motions.shape(0), "a cell's track has no motion");
-    const Point<Lanes> own = table.residual(rigid::rounded(&motions(tracks(i), 0, 0)), Span<false>{i, 1});
-    const Point<float> apart{own.x[0] / noise_scale - residual(0, i), own.y[0] / noise_scale - residual(1, i),
-                             own.z[0] / noise_scale - residual(2, i)};
-    telling(i) = clamp(sqrt(square_length(apart)) / 2 - 0.5f, 0, 1);
-  }
-}
-
-// Twice, each cell's log-odds gain up to `weight` from neighbours that touch it and share its embedding.
-inline void spread_odds(const View& view, In<-1, -1> embedding, float weight, Out<-1> odds, int threads) {
-  view.require_cells(0, embedding, odds);
-  const int channels = embedding.shape(1), spans = whole_lanes(view.count) / kLanes;
-  struct Links {
-    Indices around[8];
-    Lanes alike[8];
+// For each body: the share of its border where it stands in front of what is beside it, and the mean length of
+// the difference in `drift` across that border.
+inline void describe_borders(const View& view, Array<const int32_t, -1> bodies, Flags ground, In<-1, 3> drift,
+                             Array<double, -1, 2> out) {
+  view.require_cells(0, bodies, ground, drift);
+  struct Sums {
+    float pairs, difference, border, in_front;
   };
-  Links* all = scratch<Links>(spans);
-  parallel_spans(view.count, threads, [&](auto span) {
-    Links& links = all[span.first / kLanes];
-    const Indices cell = span.numbers(), row = truncate((to_lanes(cell) + 0.5f) / float(view.columns));
-    Lanes distances[8] = {}, total{};
-    for (int n = 0; n < 8; ++n) links.around[n] = view.neighbour(row, cell - row * view.columns, n);
-    for (int c = 0; c < channels; ++c) {
-      const Lanes own = gather(embedding.data() + c, cell * channels);
-      for (int n = 0; n < 8; ++n) {
-        const Lanes apart = gather(embedding.data() + c, links.around[n] * channels) - own;
-        distances[n] += apart * apart;
-      }
-    }
-    for (int n = 0; n < 8; ++n) {
-      const Indices touching =
-          view.same_surface(span.load(view.cell_inverse_depth()), gather(view.cell_inverse_depth(), links.around[n]));
-      total += links.alike[n] = touching ? exponential(-0.5f * clamp(distances[n], 0, 120)) : Lanes{};
-    }
-    for (Lanes& alike : links.alike) alike *= weight / (total + 1);
-  });
-  std::vector<float> leanings(view.count);
-  for (int round = 0; round < 2; ++round) {
-    for_each_span(view.count,
-                  [&](auto span) { span.store(leanings.data(), hyperbolic_tangent(span.load(odds.data()))); });
-    for_each_span(view.count, [&](auto span) {
-      const Links& links = all[span.first / kLanes];
-      Lanes total = span.load(odds.data());
-      for (int n = 0; n < 8; ++n) total += links.alike[n] * gather(leanings.data(), links.around[n]);
-      span.store(odds.data(), total);
-    });
-  }
-}
-
-// The share of each body's border where it stands in front of what is beside it.
-inline void stand_out(const View& view, Array<const int32_t, -1> bodies, Flags ground, Array<double, -1> shares) {
-  view.require_cells(0, bodies, ground);
-  std::vector<int> border(shares.size()), proud(shares.size());
+  std::vector<Sums> all(out.shape(0));
   for (int i = 0; i < view.count; ++i)
     for (int n = 0; n < 8 && bodies(i) != kNone; ++n) {
       const int j = view.neighbour(i / view.columns, i % view.columns, n);
-      if (bodies(j) != kNone || !view.measured(j) || ground(j)) continue;
-      const float beside = view.cell_inverse_depth()[j], step = view.cell_inverse_depth()[i] - beside,
-                  least = 1.5f * view.noise + 0.03f * beside;
-      border.at(bodies(i)) += step > -least, proud[bodies(i)] += step > least;
+      if (bodies(j) != kNone || !view.measured(j)) continue;
+      Sums& sums = all.at(bodies(i));
+      const Vector apart = Vector::read(&drift(i, 0)) + Vector::read(&drift(j, 0)) * -1;
+      sums.pairs += 1, sums.difference += sqrt(apart.dot(apart));
+      const float beside = view.cell_inverse_depth()[j], step = view.cell_inverse_depth()[i] - beside;
+      const float least = 1.5f * view.noise + 0.03f * beside;
+      if (!ground(j)) sums.border += step > -least, sums.in_front += step > least;
     }
-  for (size_t n = 0; n < shares.size(); ++n) shares(n) = (proud[n] + 0.3) / (border[n] + 2);
+  for (size_t n = 0; n < all.size(); ++n)
+    out(n, 0) = (all[n].in_front + 0.3) / (all[n].border + 2), out(n, 1) = all[n].difference / (all[n].pairs + 1);
 }
 
 }  // namespace dynvo::surfaces

@@ -11,12 +11,17 @@ from dynvo.segmentation.segmenter import Segmentation
 from dynvo.segmentation.surfaces import Surfaces
 
 CUES = 48  # csrc/tracking/cues.h lists them
+STATE = 16  # channels that the network keeps for each cell from frame to frame
+STATE_KEPT = 0.9  # a frame, so that the state cannot build up beyond what a training clip shows
+# The drift's length, the parallax's error and the world's flow; the sigmas of the depth and of the flow.
+TRACK_LEVEL_CUES = [7, 11, 12, 38, 39]
 EMBEDDING_CUES = [43, 46]
+RIGHT_CUES, SIDEWAYS_CUES = slice(41, 44), [0, 1, 41]  # those against the next cell; those with a sign in x
 DRIFT_TIME = 0.3  # seconds over which a cell's residual flow is summed: motion adds up, and noise does not
 
 
 class Cues(NamedTuple):
-    values: np.ndarray  # rows × columns × CUES
+    values: np.ndarray  # rows × columns × (CUES + STATE)
     sources: np.ndarray  # N×4: the previous frame's cells that each cell's surface came from
     weights: np.ndarray  # N×4: their shares, which sum to less than 1
     drift: np.ndarray  # N×3: the residual flow so far, in pixels and in sigmas of inverse depth
@@ -29,26 +34,43 @@ def describe_cells(
     old: Frame,
     T_old_camera: np.ndarray,
     before: Cues | None,
+    state: np.ndarray,
 ) -> Cues:
-    """`old` is a frame from a while ago. `sigma` is that of each pixel's inverse depth."""
-    flow, clusters, static = segmentation
+    """`old` is a frame from a while ago. `sigma` is that of each pixel's inverse depth.
+
+    The last two are the previous frame's.
+    """
+    flow, clusters, static = segmentation.flow, segmentation.clusters, segmentation.static
     frame, evidence, count = flow.frame, static.evidence, len(flow.field)
     cues = Cues(
-        np.empty((*frame.grid, CUES), np.float32),
+        np.empty((*frame.grid, CUES + STATE), np.float32),
         np.empty((count, 4), np.int32),
         np.empty((count, 4), np.float32),
         np.empty((count, 3), np.float32),
     )
     kernels.describe_cells(
-        *(frame.view, flow.previous.view, old.view),
-        *(flow.table, evidence.table, flow.embedding, sigma),
+        frame.view,
+        flow.previous.view,
+        old.view,
+        flow.table,
+        evidence.table,
+        flow.embedding,
+        sigma,
         clusters.members.max(0)
         - 1 / (1 + np.square(np.square(evidence.residual_norm) / 4)),  # in another cluster
-        *(static.alignment.motion, T_old_camera, surfaces.plane),
-        *(evidence.noise_scale, flow.interval, frame.mean_inverse_depth),
-        exp(-min(flow.interval, DRIFT_TIME / 2) / DRIFT_TIME),
+        static.alignment.motion,
+        T_old_camera,
+        surfaces.plane,
+        evidence.noise_scale,
+        flow.interval,
+        frame.mean_inverse_depth,
+        (exp(-min(flow.interval, DRIFT_TIME / 2) / DRIFT_TIME), STATE_KEPT),
+        state,
         before.drift if before else np.zeros_like(cues.drift),
-        *(cues.drift, cues.sources, cues.weights, cues.values.reshape(count, CUES)),
+        cues.drift,
+        cues.sources,
+        cues.weights,
+        cues.values.reshape(count, -1),
         threads(),
     )
     return cues

@@ -1,0 +1,144 @@
+// From the cells' tracks to the pixels', at the working size and then at the caller's. See objects/masks.py.
+#pragma once
+
+#include "view.h"
+
+namespace dynvo::masks {
+
+constexpr int kUnknown = -2;
+using Pixels = Array<const int32_t, -1, -1>;
+
+// A hole in a row of depths keeps its tracks only between two pixels of one track. Others are a depth sensor's
+// shadows, or what is too near, far or dark for it.
+inline void label_holes(const float* inverse_depth, int32_t* tracks, int width) {
+  for (int x = 0; x < width; ++x) {
+    if (inverse_depth[x] > 0) continue;
+    const int first = x;
+    while (x < width && inverse_depth[x] <= 0) ++x;
+    if (first == 0 || x == width || tracks[first - 1] != tracks[x] || tracks[x] == kNone)
+      for (int n = first; n < x; ++n) tracks[n] = tracks[n] == kNone ? kNone : kUnknown;
+  }
+}
+
+// At a track's border, a pixel goes to the cell nearby that is most like it: in place, inverse depth, brightness
+// and height. Height tells a foot from the floor, which has the same depth. `ground` is as in `find_ground`.
+inline void label_pixels(const View& view, Numbers tracks, std::array<float, 3> ground, Array<int32_t, -1, -1> pixels,
+                         int threads) {
+  require_alike(2, view.grey, pixels);
+  view.require_cells(0, tracks);
+  std::vector<char> mixed(view.count);  // whether a neighbour is of another track
+  for (int row = 0, i = 0; row < view.rows; ++row)
+    for (int column = 0; column < view.columns; ++column, ++i)
+      for (int n = 0; n < 8 && tracks(i) != kNone; ++n)
+        if (const int j = view.neighbour(row, column, n); tracks(j) != tracks(i)) mixed[i] = mixed[j] = true;
+  const float per_height = std::hypot(ground[0], ground[1], ground[2]);
+  // From 0 on the ground to 1 where a point is plainly above it.
+  const auto lift = [&](Lanes u, Lanes v, Lanes d) {
+    const Lanes floor = ground[0] * (u - view.k.cx) / view.k.fx + ground[1] * (v - view.k.cy) / view.k.fy + ground[2];
+    return per_height > 0 ? clamp((d - floor) / (1.5f * view.noise + 0.05f * d), 0, 1) : Lanes{};
+  };
+  constexpr int kParts = kCell * kCell / kLanes, kAcross = kCell / kPatchWidth;
+#pragma omp parallel for schedule(static, 1) num_threads(threads)
+  for (int row = 0; row < view.rows; ++row) {
+    bool any = false;
+    for (int column = 0, cell = row * view.columns; column < view.columns; ++column, ++cell) {
+      any |= mixed[cell] | (tracks(cell) != kNone);
+      if (!mixed[cell]) {
+        for (int y = 0; y < kCell; ++y) std::fill_n(&pixels(row * kCell + y, column * kCell), kCell, tracks(cell));
+        continue;
+      }
+      for (int part = 0; part < kParts; ++part) {
+        const int left = column * kCell + part % kAcross * kPatchWidth, top = row * kCell + part / kAcross * 2;
+        const Lanes u = to_lanes(left + lane_numbers() % kPatchWidth), v = to_lanes(top + lane_numbers() / kPatchWidth);
+        const Lanes given = two_rows(&view.inverse_depth(top, left), view.width), d = magnitude(given);
+        const Lanes grey = two_rows(&view.grey(top, left), view.width), height = lift(u, v, d);
+        const Lanes by_depth = given > 0 ? splat<Lanes>(1) : splat<Lanes>(0.1f);  // a hole's depth is a guess
+        Lanes least = splat<Lanes>(INFINITY);
+        Indices best{};
+        for (int n = -1; n < 8; ++n) {
+          const int j = n < 0 ? cell : view.neighbour(row, column, n);
+          const float x = view.cells(0, j), y = view.cells(1, j), own = view.cells(2, j);
+          const Lanes apart = (d - own) / (2 * view.noise + 0.04f * own);
+          const Lanes raised = height - lift(splat<Lanes>(x), splat<Lanes>(y), splat<Lanes>(own));
+          const Lanes place = square_length(Point<Lanes>{u - x - 0.25f, v - y - 0.25f, Lanes{}}) / (kCell * kCell);
+          const Lanes cost = place +
+                             by_depth * (min(apart * apart, 4 + 2 * magnitude(apart)) + 2 * raised * raised +
+                                         1.5f * !view.measured(j)) +
+                             min(5 * magnitude(grey - view.grey(int(y), int(x))), splat<Lanes>(0.8f));
+          best = cost < least ? Indices{} + int(tracks(j)) : best, least = min(cost, least);
+        }
+        for (int l = 0; l < kLanes; ++l) pixels(top + l / kPatchWidth, left + l % kPatchWidth) = best[l];
+      }
+    }
+    for (int y = row * kCell; any && y < (row + 1) * kCell; ++y)
+      label_holes(&view.inverse_depth(y, 0), &pixels(y, 0), view.width);
+  }
+}
+
+// For each pixel, how many from it rightwards, up to kLeap, have one track in their row and the rows beside it.
+constexpr int kLeap = 24;  // over more, a lens could bend a row of the caller's out of those three
+inline void measure_calm(const Pixels& pixels, uint8_t* calm, int threads) {
+  const int height = pixels.shape(0), width = pixels.shape(1);
+#pragma omp parallel for num_threads(threads)
+  for (int y = 0; y < height; ++y) {
+    const int32_t *own = &pixels(y, 0), *above = own - width * (y > 0), *below = own + width * (y + 1 < height);
+    uint8_t* __restrict to = calm + size_t(y) * width;
+    for (int x = 1; x < width - 1; ++x)
+      to[x] = kLeap * ((own[x] == own[x - 1]) & (own[x] == own[x + 1]) & (own[x] == above[x]) & (own[x] == below[x]));
+    to[0] = to[1], to[width - 1] = to[width - 2];
+    for (int step = 1; step < kLeap; step *= 2)  // a distance transform by doubling, which vectorises
+      for (int x = 0; x < width - step; ++x) to[x] = min<uint8_t>(to[x], to[x + step] + step);
+  }
+}
+
+// Which of the tracks round a working pixel has the pixels that are most like this brightness.
+inline int vote(const View& view, const int32_t* tracks, int source, float grey) {
+  if (source <= view.width || source + 1 >= (view.height - 1) * view.width) return tracks[source];
+  const int own = tracks[source];
+  int other = own;
+  float lead = 0;
+  DYNVO_UNROLL
+  for (int n = 0; n < 9; ++n) {
+    const int at = source + (n / 3 - 1) * view.width + n % 3 - 1;
+    const float apart = 20 * (view.grey.data()[at] - grey), weight = (n == 4 ? 2 : 1) / (1 + apart * apart);
+    lead += tracks[at] == own ? weight : -weight, other = tracks[at] == own ? other : tracks[at];
+  }
+  return lead < 0 ? other : own;
+}
+
+// Run-length encodes the tracks on the caller's image, as lengths and tracks, and counts the runs. `sources` has
+// each of its pixels' working pixel. At a border, a joint bilateral filter follows the edges of `image`, if given.
+inline int encode(const View& view, Pixels pixels, Pixels sources, Array<const uint8_t, -1, -1, -1> image,
+                  Array<int32_t, -1, 2> out, int threads) {
+  require_alike(2, view.grey, pixels);
+  require(out.shape(0) >= sources.size(), "there is no room for the runs");
+  if (image.is_valid()) require_alike(2, image, sources);
+  const int height = sources.shape(0), width = sources.shape(1), channels = image.is_valid() ? image.shape(2) : 0;
+  const int factor = width / view.width, last = pixels.size() - 1;
+  uint8_t* calm = scratch<uint8_t>(pixels.size());
+  measure_calm(pixels, calm, threads);
+  const auto add = [](std::vector<int32_t>& runs, int length, int track) {
+    if (!runs.empty() && runs.back() == track) runs.end()[-2] += length;
+    else runs.push_back(length), runs.push_back(track);
+  };
+  std::array<std::vector<int32_t>, 8> bands;
+#pragma omp parallel for schedule(static, 1) num_threads(threads)
+  for (int band = 0; band < 8; ++band)
+    for (int y = height * band / 8; y < height * (band + 1) / 8; ++y)
+      for (int x = 0, length; x < width; x += length) {
+        const int source = std::clamp(sources(y, x), 0, last);
+        int track = pixels.data()[source];
+        length = std::clamp(calm[source] * factor * 7 / 8, 1, width - x);
+        if (const uint8_t* rgb = channels && !calm[source] ? &image(y, x, 0) : nullptr)
+          track = vote(view, pixels.data(), source,
+                       (channels < 3 ? *rgb : 0.299f * rgb[0] + 0.587f * rgb[1] + 0.114f * rgb[2]) / 255);
+        add(bands[band], length, track);
+      }
+  std::vector<int32_t> runs;
+  for (const auto& band : bands)
+    for (size_t n = 0; n < band.size(); n += 2) add(runs, band[n], band[n + 1]);
+  std::copy(runs.begin(), runs.end(), out.data());
+  return runs.size() / 2;
+}
+
+}  // namespace dynvo::masks

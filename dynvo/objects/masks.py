@@ -1,0 +1,50 @@
+"""From the cells' tracks to the pixels'. Runs are 2×R: lengths and tracks, on the caller's pixels."""
+
+import numpy as np
+
+from dynvo.depth.intake import Measurement
+from dynvo.direct.frame import Frame
+from dynvo.imaging.lens import Lens
+from dynvo.objects.tracks import NONE, Moment
+from dynvo.result import STATIC, UNKNOWN, Mask
+from dynvo.runtime.native import kernels, threads
+
+UNUSED = -2  # in place of a track: the caller has masked the pixel out, or it is a hole beside a mover
+
+
+def label_pixels(moment: Moment) -> np.ndarray:
+    """Each working pixel's track."""
+    pixels = np.empty(moment.frame.grey.shape, np.int32)
+    kernels.label_pixels(moment.frame.view, moment.rows, moment.ground, pixels, threads())
+    return pixels
+
+
+def draw(now: Moment, measurement: Measurement, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each working pixel's track, and the runs. A track with a label gets just that instance's pixels."""
+    pixels = label_pixels(now)
+    if measurement.instances is not None and labels.any():
+        pixels[np.append(labels, [0, 0])[pixels] > 0] = NONE
+        for row in labels.nonzero()[0]:
+            pixels[measurement.instances == labels[row]] = row
+    if measurement.ignored is not None:
+        pixels[measurement.ignored] = UNUSED
+    elif (now.rows == NONE).all():
+        return pixels, one_run(measurement.lens, NONE)
+    return pixels, encode(now.frame, measurement.lens, pixels, measurement.original)
+
+
+def encode(frame: Frame, lens: Lens, pixels: np.ndarray, image: np.ndarray | None = None) -> np.ndarray:
+    """The runs of working pixels' tracks. Their edges follow the caller's `image`, if given."""
+    runs = np.empty((lens.way_back.size, 2), np.int32)
+    planes = None if image is None else image.reshape(*lens.shape, -1)
+    return runs[: kernels.encode_mask(frame.view, pixels, lens.way_back, planes, runs, threads())].T.copy()
+
+
+def one_run(lens: Lens, row: int) -> np.ndarray:
+    return np.array([[lens.shape[0] * lens.shape[1]], [row]], np.int32)
+
+
+def as_mask(lens: Lens, runs: np.ndarray, labels: np.ndarray, serials: np.ndarray) -> Mask:
+    """`labels` and `serials` are those of the tracks that the runs count."""
+    labels, serials = np.append(labels, [UNKNOWN, STATIC]), np.append(serials, [NONE, NONE])
+    return Mask(lens.shape, runs[0], labels.astype(np.uint16)[runs[1]], serials.astype(np.int32)[runs[1]])

@@ -1,0 +1,75 @@
+"""The three learnt models of movers, and their file. pipelines/train_movers.py trains them.
+
+None sees the image or the flow network's insides, so they know no classes and serve any checkpoint.
+"""
+
+import json
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+from dynvo.objects.cell_cues import STATE, Cues
+from dynvo.runtime.native import kernels
+from dynvo.sceneflow.cpu.convolution import Convolution
+from dynvo.sceneflow.cpu.replay import ReplayGraph, ReplayGraphs, Value
+
+SHIPPED = Path(__file__).parents[1] / "weights" / "movers.safetensors"
+FORMAT = 1
+DILATIONS = 1, 2, 4, 1  # of the cell network's residual blocks
+Weights = dict[str, np.ndarray]
+
+
+@cache
+def shipped() -> Weights:
+    return safetensors.numpy.load_file(SHIPPED)
+
+
+def save(weights: Weights, path: Path) -> None:
+    safetensors.numpy.save_file(weights, path, {"dynvo": json.dumps({"format": FORMAT})})
+
+
+class Models:
+    def __init__(self, weights: Weights) -> None:
+        def layer(name: str, dilation: int = 1) -> Convolution:
+            weight, bias = weights[f"cells.{name}.weight"], weights[f"cells.{name}.bias"]
+            return Convolution(weight, bias, kernels.has_int16(), dilation=dilation)
+
+        self.mix, self.narrow, self.head = map(layer, ("mix", "narrow", "head"))
+        self.blocks = [layer(f"blocks.{n}", dilation) for n, dilation in enumerate(DILATIONS)]
+        self.graphs = ReplayGraphs()
+        self.tracks, self.pairs = (
+            [weights[key] for key in sorted(weights) if key.startswith(name)]
+            for name in ("tracks.", "pairs.")
+        )
+
+    def judge_cells(self, cues: Cues) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The recurrent network's N×STATE state, and log-odds that each cell moves and that it is linked.
+
+        Links are N×2: whether the cells to the right and below are of the same mover.
+        """
+        (out,) = self.graphs.run("cells", self._cell_network, cues.values[None])
+        out = out.reshape(-1, STATE + 3)
+        return out[:, :STATE].copy(), out[:, STATE].copy(), out[:, STATE + 1 :].copy()
+
+    def _cell_network(self, graph: ReplayGraph, x: Value) -> list[Value]:
+        x = self.narrow(graph, self.mix(graph, x, "relu"), "relu")
+        for block in self.blocks:
+            x = block(graph, x, kept=x)
+        return [self.head(graph, x, "tanh", activated=STATE)]
+
+    def judge_tracks(self, features: np.ndarray) -> np.ndarray:
+        """The chance that each is a mover."""
+        return 0.5 + 0.5 * np.tanh(perceptron(self.tracks, features) / 2)
+
+    def judge_pairs(self, features: np.ndarray) -> np.ndarray:
+        """The log-odds that each pair's part belongs to its track."""
+        return perceptron(self.pairs, features)
+
+
+def perceptron(layers: list[np.ndarray], features: np.ndarray) -> np.ndarray:
+    """Log-odds. Each layer has a row for each input, and then the bias; ReLUs lie between them."""
+    for layer in layers[:-1]:
+        features = np.maximum(features @ layer[:-1] + layer[-1], 0)
+    return features @ layers[-1][:-1, 0] + layers[-1][-1, 0]

@@ -1,0 +1,126 @@
+"""What the classifier is told of each track.
+
+Between neighbouring frames, blur, rolling shutters and depth edges look like slow motion. Unlike motion,
+they do not add up, so a track is also compared with a frame from a while ago.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dynvo.direct.alignment import MEASURE_ONLY, Alignment, align
+from dynvo.geometry.se3 import inverse, transform
+from dynvo.objects.bodies import Bodies
+from dynvo.objects.cell_cues import TRACK_LEVEL_CUES, Cues
+from dynvo.objects.motion import CORRELATION_FACTOR, prior_about
+from dynvo.objects.tracks import Moment, length, speed_in_sigmas, steps
+from dynvo.runtime.native import kernels
+from dynvo.segmentation.segmenter import Segmentation
+from dynvo.segmentation.surfaces import Surfaces
+
+SLIP = 1.5  # working pixels by which the camera's own motion may miss a static surface
+PASSES = [(2, 2, 3), (1, 2, 3), (0, 1, 2)]
+RATES = np.array([[0.35], [0.08]])  # of the running averages, a frame
+
+
+class Comparison(NamedTuple):
+    """For each body. The first two are log-likelihood ratios of its own motion against the world's."""
+
+    lately: np.ndarray  # into the previous frame
+    since: np.ndarray  # into the old one
+    vacant: np.ndarray  # the share of it that the old frame saw through
+    changed: np.ndarray  # the share whose depth differs from the old frame's, as a reflection's does not
+    inliers: np.ndarray  # K×3 ratios: of its motion into the previous frame and the old, and of the world's
+    stopped: np.ndarray
+    carried: np.ndarray  # whether it is fixed to the camera
+
+
+class Sightings(NamedTuple):
+    bodies: Bodies
+    serials: np.ndarray
+    features: np.ndarray
+
+
+def compare(
+    tracks: np.ndarray, bodies: Bodies, found: Alignment, now: Moment, previous: Moment, old: Moment
+) -> Comparison:
+    """`found` is their alignment against the previous frame."""
+    frame, T_odom_camera = now.frame, now.T_odom_camera
+    samples, span, T_old_odom = bodies.samples, frame.time - old.frame.time, inverse(old.T_odom_camera)
+    still = align(
+        samples, previous.frame, inverse(previous.T_odom_camera) @ T_odom_camera, passes=MEASURE_ONLY
+    )
+    slip = SLIP * bodies.pixel
+
+    def against_old(start: np.ndarray, sigma: np.ndarray) -> Alignment:
+        prior = CORRELATION_FACTOR * prior_about(transform(start, bodies.middle[:, None])[:, 0], sigma, 0.02)
+        return align(samples, old.frame, start, prior=prior, passes=PASSES, bounds=bodies.bounds)
+
+    stayed = against_old(np.tile(T_old_odom @ T_odom_camera, (len(tracks), 1, 1)), slip)
+    going = T_old_odom @ inverse(steps(tracks, transform(T_odom_camera, bodies.middle), span)) @ T_odom_camera
+    went = against_old(going, slip + 0.5 * span * length(tracks["velocity"]))
+    signs, errors = np.empty((4, len(tracks))), (found.errors, still.errors, went.errors, stayed.errors)
+    # A false stereo match's depth moves as it likes.
+    kernels.read_signs(samples, bodies.bounds, errors, not frame.noise.passive, signs)
+    inliers = np.column_stack(
+        [(a.inliers.agreeing + 1) / (a.inliers.in_view + 2) for a in (found, went, stayed)]
+    )
+
+    carried = (tracks["id"] == 0) & bodies.cut.any(1)
+    if carried.any():  # a bonnet looks the same from frame to frame, with no motion at all
+        fixed = align(
+            samples,
+            old.frame,
+            np.tile(np.eye(4), (len(tracks), 1, 1)),
+            passes=MEASURE_ONLY,
+            bounds=bodies.bounds,
+        )
+        carried &= fixed.inliers.agreeing > np.maximum(
+            0.95 * went.inliers.agreeing, 0.7 * fixed.inliers.in_view
+        )
+    lately, since, vacant, changed = signs
+    return Comparison(
+        lately, since, vacant, changed, inliers, (speed_in_sigmas(tracks) < 2) & (since < 0.1), carried
+    )
+
+
+def describe_tracks(
+    tracks: np.ndarray,
+    bodies: Bodies,
+    comparison: Comparison,
+    gaps: np.ndarray,
+    segmentation: Segmentation,
+    surfaces: Surfaces,
+    cells: Cues,
+    log_odds: np.ndarray,
+) -> Sightings:
+    """The features are this frame's cues and their running averages, which it updates in place.
+
+    `gaps` are the bodies' heights above the ground, and `log_odds` the cell network's.
+    """
+    static, frames, speed = segmentation.static, tracks["frames"], length(tracks["velocity"])
+    surprise = length(tracks["measured"][:, :3] - tracks["velocity"]) / (speed + 0.1)
+    unbounded = [
+        *(
+            4 * comparison.lately,
+            4 * comparison.since,
+            bodies.cells / 4,
+            np.diff(bodies.bounds) / bodies.cells / 8,
+        ),
+        *(speed_in_sigmas(tracks), speed * segmentation.flow.interval / bodies.pixel, 3 * surprise),
+        *(length(tracks["travel"]) / bodies.pixel / 4, frames / 4, *(2 * tracks["extent"].T)),
+        np.where(np.isnan(gaps), -4, 2 * gaps),
+    ]
+    shares = comparison.vacant, comparison.changed, comparison.inliers, bodies.cut.any(1)
+    of_cells = cells.values.reshape(len(log_odds), -1)[:, TRACK_LEVEL_CUES]
+    of_cells = bodies.mean(np.column_stack([log_odds.clip(-8, 8) / 4, np.tanh(log_odds / 2), of_cells]))
+    # A shadow or a picture lies flush with its surroundings, and a lens's error changes smoothly.
+    borders = np.empty((len(tracks), 2))
+    kernels.describe_borders(surfaces.frame.view, bodies.of_cell, surfaces.ground, cells.drift, borders)
+    # Where the camera's own motion is wrong, anything may seem to move.
+    of_frame = np.tile(
+        [static.evidence.agreement, static.inlier_ratio, (log_odds > 0).mean()], (len(tracks), 1)
+    )
+    cues = np.column_stack([*np.arcsinh(unbounded), *shares, of_cells, np.arcsinh(borders), of_frame])
+    tracks["averages"] += np.maximum(RATES, 1 / frames[:, None, None]) * (cues[:, None] - tracks["averages"])
+    return Sightings(bodies, tracks["serial"], np.hstack([cues, tracks["averages"].reshape(len(tracks), -1)]))

@@ -1,0 +1,65 @@
+"""Clusters and motion evidence, from a generated scene's true scene flow."""
+
+import numpy as np
+import pytest
+from tracking import SIZE, box
+
+from dynvo.direct.frame import Frame
+from dynvo.direct.noise import Noise
+from dynvo.geometry.pinhole import project
+from dynvo.geometry.se3 import to_field
+from dynvo.imaging.filters import blur, local_contrast, to_grey
+from dynvo.imaging.grid import CELL, CENTRE
+from dynvo.sceneflow.maps import Step
+from dynvo.scenes.demo import room
+from dynvo.segmentation.clusters import rigid_clusters
+from dynvo.segmentation.evidence import Evidence
+from dynvo.segmentation.flow import Flow
+
+SCENE = room(
+    [box((-0.7, 0, 2), (1.2, 0, 0), (0.7, 1.5, 0.3)), box((0.7, 0, 2.2), (-1, 0, 0), (0.7, 1.5, 0.3))],
+    size=SIZE,
+)
+VIEWS = [SCENE.render(time) for time in (0, 1 / 30)]
+GREYS = [blur(to_grey(view.image)) for view in VIEWS]
+PREVIOUS, FRAME = (
+    Frame(grey, 1 / view.depth, local_contrast(grey), SCENE.camera, Noise(0.002, 0.35, False), k / 30)
+    for k, (view, grey) in enumerate(zip(VIEWS, GREYS, strict=True))
+)
+MOTIONS = VIEWS[1].motions_to(VIEWS[0])[FRAME.at_centres(VIEWS[1].parts)]
+LABELS = FRAME.at_centres(VIEWS[1].labels)
+WORLD = MOTIONS[LABELS.argmin()]
+
+
+def flow_of(motions):
+    u, v, inverse_depth = project(SCENE.camera, motions, FRAME.points[:, None])[..., 0].T
+    target = np.column_stack([(u - CENTRE) / CELL, (v - CENTRE) / CELL, inverse_depth])
+    ones = np.ones_like(target)
+    return Flow(Step(to_field(motions), target, ones, ones, None), 1, FRAME, PREVIOUS)
+
+
+@pytest.mark.parametrize("label", [0, 1, 2], ids=["the world", "one box", "the other"])
+def test_each_rigid_body_is_a_cluster(label):
+    motions, members = rigid_clusters(flow_of(MOTIONS), np.eye(4))
+    own = LABELS == label  # noqa: SIM300
+    best = members[:, own].mean(1).argmax()
+    assert np.mean((members[best] > 0.5) == own) > 0.99
+    found, true = (
+        project(SCENE.camera, m, FRAME.points[own]) for m in (motions[best], MOTIONS[own.argmax()])
+    )
+    np.testing.assert_allclose(found, true, atol=0.1)
+
+
+def test_the_evidence_marks_the_movers():
+    moves = Evidence(flow_of(MOTIONS), WORLD, np.ones(len(LABELS), np.float32)).moves
+    assert moves[LABELS > 0].mean() > 0.7
+    assert moves[LABELS == 0].max() == 0
+
+
+def test_pixels_refute_a_flow_that_is_wrong():
+    wrong = np.tile(WORLD, (len(LABELS), 1, 1))
+    wrong[::5, 0, 3] += 0.08
+    evidence = Evidence(flow_of(wrong), WORLD, np.ones(len(LABELS), np.float32))
+    static = LABELS[::5] == 0
+    assert np.median(evidence.residual_norm[::5][static]) > 4
+    assert evidence.moves[::5][static].mean() < 0.1
