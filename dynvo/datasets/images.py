@@ -8,7 +8,7 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFile
 
 from dynvo.errors import InputError
 from dynvo.imaging.checks import LONGEST_SIDE
@@ -114,7 +114,7 @@ def decode(file: Path | BytesIO, source: str, palette_indices: bool = False) -> 
         raise UnreadableError(f"{source}: {cause}") from None
 
 
-def _by_opencv(image: Image.Image, file: Path | BytesIO) -> np.ndarray | None:
+def _by_opencv(image: ImageFile.ImageFile, file: Path | BytesIO) -> np.ndarray | None:
     """None where Pillow does as well.
 
     Pillow is three times slower on a colour JPEG, cuts 16-bit colour to 8 bits, and stretches a PGM's values.

@@ -78,7 +78,8 @@ def _readings(source: str, recording: Recording, given: Given) -> list[Reading]:
     rigs = given.calibration or recording.rigs
     if given.intrinsics:  # a lens model belongs to the intrinsics that it was fitted with
         left = Optics.of(given.intrinsics, given.distortion)
-        rigs = [_with_only(rigs[0], "--intrinsics", left) if rigs else Rig("--intrinsics", left)]
+        options = "--intrinsics and --distortion" if given.distortion else "--intrinsics"
+        rigs = [_with_only(rigs[0], options, left) if rigs else Rig(options, left)]
     elif not rigs:
         raise InputError(f"{source}: no calibration is known for it; give --intrinsics or --calibration")
     elif given.distortion:

@@ -14,6 +14,7 @@ from dynvo.depth.matches import FEWEST_MATCHES, Features, detect, match
 from dynvo.errors import InputError
 
 MAX_LAG = 3  # frames
+CLEAR_MAJORITY = 0.75
 QUANTILE = 0.75  # of the errors: more than those at the centre, which fits any lens, and less than outliers
 
 # Errors are in pixels of an image with this many, which is what tracking works on.
@@ -39,12 +40,15 @@ class StereoCheck:
             return readings[0], 0
         lag = self._lag(readings)
         reading, error = self._best(readings, lag)
-        unrectified = self._error(Rig(self.source, Optics(reading.rig.left.matrix)).with_baseline(1), lag)
-        if error > GOOD_ERROR and unrectified < GOOD_ERROR and _beats(unrectified, error):
-            raise InputError(
-                f"{self.source}: the images are rectified already, but {reading.rig.source} describes the "
-                "raw cameras; give the rectified ones' --intrinsics and --baseline"
-            )
+        if self._is_rectified_already(reading.rig, lag):
+            pinholes = [each for each in readings if not each.rig.left.is_distorted]
+            if not pinholes or self._is_rectified_already(self._best(pinholes, lag)[0].rig, lag):
+                raise InputError(
+                    f"{self.source}: the images are rectified already, but the calibration "
+                    f"({reading.rig.source}) is for raw ones; give only the rectified cameras' "
+                    "--intrinsics and --baseline"
+                )
+            reading, error = self._best(pinholes, lag)
         if error > MAX_ERROR:
             raise InputError(f"{self.source}: {self._cause(readings[0].rig)}")
         rival = other_model(reading.rig)
@@ -69,6 +73,14 @@ class StereoCheck:
         lag = min(range(-MAX_LAG, MAX_LAG + 1), key=error)
         return lag if _beats(error(lag), error(0)) else 0
 
+    def _is_rectified_already(self, rig: Rig, lag: int) -> bool:
+        """A sign test on the matches that rectifying would move apart. With equal lenses, they are few."""
+        as_recorded = Rig(self.source, Optics(rig.left.matrix)).with_baseline(1)
+        gains = abs(self._offsets(rig, lag)[0]) - abs(self._offsets(as_recorded, lag)[0])
+        votes = gains[abs(gains) > GOOD_ERROR / 2] > 0
+        is_clear = len(votes) >= FEWEST_MATCHES and votes.mean() > CLEAR_MAJORITY
+        return bool(is_clear and self._error(as_recorded, lag) < GOOD_ERROR)
+
     def _best(self, readings: list[Reading], lag: int) -> tuple[Reading, float]:
         errors = [self._error(reading.rig, lag) for reading in readings]
         return next(each for each in zip(readings, errors, strict=True) if not _beats(min(errors), each[1]))
@@ -78,7 +90,8 @@ class StereoCheck:
         if len(self._matches(lag)) < FEWEST_MATCHES:
             return np.inf
         rows, disparities = self._offsets(rig, lag)
-        return float(np.quantile(np.hypot(rows, disparities.clip(max=0)), QUANTILE))
+        median, upper = np.quantile(np.hypot(rows, disparities.clip(max=0)), [0.5, QUANTILE])
+        return float(min(upper, 3 * median))  # a repeating pattern may give many false matches
 
     def _offsets(self, rig: Rig, lag: int) -> tuple[np.ndarray, np.ndarray]:
         """Across and along the epipolar lines. They are measured as angles, which suits a fisheye too."""

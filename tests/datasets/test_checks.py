@@ -115,6 +115,13 @@ def test_rectified_images_with_the_raw_calibration(tmp_path):
     assert open_sequence(path, rate=1).notes == []  # the same file, which lies beside them, now as raw
 
 
+def test_rectified_images_with_one_raw_lens_for_both(tmp_path):
+    with pytest.raises(DynvoError, match="the images are rectified already, but"):
+        open_sequence(folder(tmp_path, room_pairs()), distortion=BARREL, **PINHOLE)
+    sequence = open_sequence(folder(tmp_path, room_pairs(lens=BARREL)), distortion=BARREL, **PINHOLE)
+    assert far_wall(sequence) == pytest.approx(4, rel=0.04)
+
+
 @pytest.mark.parametrize(("model", "lens"), [("equidistant", FISHEYE), ("radtan", BARREL[:4])])
 def test_the_images_tell_the_model_of_four_coefficients(tmp_path, model, lens):
     path = folder(tmp_path, room_pairs(TURNED, model, lens))
