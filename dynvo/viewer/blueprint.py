@@ -12,7 +12,7 @@ def blueprint(far: float) -> rrb.Blueprint:
     eye, target = (
         ((-12, -2, 9), (12, 0, -1))
         if outdoors
-        else ((-0.4 * far, -0.15 * far, 0.4 * far), (0.45 * far, 0, 0))
+        else ((-0.25 * far, -0.1 * far, 0.25 * far), (0.45 * far, 0, 0))
     )
     world = rrb.Spatial3DView(
         name="World",
