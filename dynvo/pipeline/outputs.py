@@ -51,15 +51,22 @@ class Outputs:
             self.map.add(step.image, step.result)
 
     def finish(self, odometry: "Odometry", state: str, summary: dict[str, Any], voxel: float | None) -> None:
-        poses, hindsight, writer = odometry.poses(), odometry.hindsight(), self.writer
+        poses, submaps, hindsight, writer = (
+            odometry.poses(),
+            odometry.submaps(),
+            odometry.hindsight(),
+            self.writer,
+        )
         with ExitStack() as ending:
             ending.callback(self.recorder.finish, poses)  # even if the other files cannot be finished
             self._write_rows()
-            writer.finish(poses, odometry.submaps(), hindsight, summary)
+            writer.finish(poses, submaps, hindsight, summary)
             if self.map:
                 upright = writer.summary["gravity"] is not None
                 T_map_world = writer.summary["T_level_world"] if upright else np.eye(4)
-                cloud = self.map.cloud(T_map_world @ writer.T_camera_tracked @ poses, hindsight.labels, voxel)
+                cloud = self.map.cloud(
+                    T_map_world @ writer.T_camera_tracked @ poses, submaps, hindsight.labels, voxel
+                )
                 comments = f"voxel_size {cloud.voxel:.6g}", f"world {'level' if upright else 'camera'}"
                 writer.folder.replace({layout.MAP: ply_bytes(cloud.vertices, *comments)})
                 writer.update(

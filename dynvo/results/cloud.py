@@ -37,7 +37,7 @@ class StaticMap:
         self.kept: list[tuple[Result, np.ndarray]] = []
 
     def add(self, image: np.ndarray, result: Result) -> None:
-        if result.status == "lost" or result.submap or not self._is_new(result):
+        if result.status == "lost" or not self._is_new(result):
             return
         if median := median_depth(result.depth):
             self.kept.append((replace(result, depth=result.depth.astype(np.float16)), self.lens.image(image)))
@@ -52,19 +52,28 @@ class StaticMap:
         return novelty(inverse(pose) @ result.pose, result.time - time, depth) > self.spacing
 
     def cloud(
-        self, poses: np.ndarray, labels: Callable[[float, Mask], np.ndarray], voxel: float | None = None
+        self,
+        poses: np.ndarray,
+        submaps: np.ndarray,
+        labels: Callable[[float, Mask], np.ndarray],
+        voxel: float | None = None,
     ) -> Cloud:
-        """`poses` has every frame's camera, and `labels` is `Hindsight.labels`."""
+        """Of the largest submap. `poses` and `submaps` are by frame, and `labels` is `Hindsight.labels`."""
+        largest = np.bincount(submaps).argmax()
 
         def final_labels(result: Result) -> np.ndarray:
             return self.lens.depth(labels(result.time, result.mask))
 
-        views = [View(r.frame, r.depth, colours, partial(final_labels, r)) for r, colours in self.kept]
+        views = [
+            View(r.frame, r.depth, colours, partial(final_labels, r))
+            for r, colours in self.kept
+            if submaps[r.frame] == largest
+        ]
         return fuse(self.lens.camera, views, poses, voxel)
 
     def vertices(self, poses: np.ndarray) -> np.ndarray:
         """By the live labels."""
-        return self.cloud(poses, lambda time, mask: mask.draw()).vertices
+        return self.cloud(poses, np.zeros(len(poses), int), lambda time, mask: mask.draw()).vertices
 
 
 def fuse(camera: Camera, views: list[View], poses: np.ndarray, voxel: float | None = None) -> Cloud:

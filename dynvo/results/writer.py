@@ -108,11 +108,11 @@ class ResultWriter:
         path = self.folder.grow(layout.LABELS)
         with naming(path), ZipFile(path, "w", ZIP_DEFLATED, compresslevel=1) as archive:
             for result, live in zip(self.results, self._live_masks, strict=False):
-                final = Mask.encode(hindsight.labels(result.time, live))
+                final = hindsight.mask(result.time, live)
                 with archive.open(f"{result.frame:06d}.npy", "w") as member:
                     np.save(member, np.array([final.labels, final.lengths], np.uint32))
-                if self.masks and not np.array_equal(labels := final.draw(), live.draw()):
-                    self._write_mask(result.frame, labels)
+                if self.masks and final is not live:
+                    self._write_mask(result.frame, final.draw())
 
     def _physical(self, result: Result) -> Result:
         """As `Sequence.physical`, without its work on pixels."""

@@ -7,7 +7,15 @@ from threading import Event
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from recordings import ScriptedOdometry, blank_sequence, live_result, true_camera, tum_folder
+from recordings import (
+    CAMERA,
+    ScriptedHindsight,
+    ScriptedOdometry,
+    blank_sequence,
+    live_result,
+    true_camera,
+    tum_folder,
+)
 from rerun.chunk import RrdReader
 
 from dynvo import open_sequence
@@ -51,6 +59,30 @@ def test_a_run_with_no_depth_has_an_empty_map(tmp_path):
 
     assert track_sequence(blank_sequence(3), Blind(), tmp_path, static_map=True)["map"]["points"] == 0
     assert len(read_ply(tmp_path / "map.ply")) == 0
+
+
+def test_the_map_is_of_the_largest_submap_and_follows_hindsight(tmp_path):
+    """Frame 0 sees a wall at 9 m, in a world of its own. The rest see one at 4 m, with a phantom on it."""
+
+    class Restarted(ScriptedOdometry):
+        def result(self, k, time, shape):
+            return replace(
+                live_result(k, time), pose=np.eye(4), depth=np.full(shape, 4 if k else 9, np.float32)
+            )
+
+        def poses(self):
+            return np.tile(np.eye(4), (self.count, 1, 1))
+
+        def submaps(self):
+            return np.arange(self.count).clip(0, 1)
+
+        def hindsight(self):
+            return ScriptedHindsight({}, {7: 0})
+
+    track_sequence(blank_sequence(15), Restarted(), tmp_path, static_map=True)
+    vertices = read_ply(tmp_path / "map.ply")
+    assert_allclose(vertices["z"], 4)
+    assert np.any(np.abs(vertices["x"] / 4 * CAMERA.fx + CAMERA.cx - 20) < 2)
 
 
 def test_stop_ends_the_run_after_the_current_frame(tmp_path):
