@@ -63,6 +63,9 @@ def test_an_error_is_one_line_on_stderr(tmp_path):
         ("run in --out out --intrinsics 1,2,3", "intrinsics are four numbers"),
         ("run in --out out --intrinsics 60,60,32,24 --depth-scale 0", "depth scale must be a positive"),
         ("run in --out out --intrinsics 60,60,32,24 --start 9", "leave none of its 4 frames"),
+        ("run in --out out --intrinsics 60,60,32,24 --voxel nan", "voxel size must be"),
+        ("run in in --out out --jobs 2 --view", "one run at a time"),
+        ("export in --to mcap --out bag", "in: not a folder of results"),
         ("eval in", "in: not a folder of results"),
     ],
 )

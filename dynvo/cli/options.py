@@ -16,7 +16,7 @@ Masks = Annotated[bool, Option("--masks", help="Write each frame's motion labels
 Weights = Annotated[str | None, Option(metavar="NAME|FILE", help="lite, or a checkpoint.")]
 Device = Annotated[str | None, Option(metavar="NAME", help="auto, cpu or cuda.")]
 StaticMap = Annotated[bool, Option("--map", help="Write the static scene as a point cloud.")]
-Voxel = Annotated[float | None, Option(min=1e-4, metavar="METRES", help="The spacing of the static points.")]
+Voxel = Annotated[float | None, Option(metavar="METRES", help="The spacing of the static points.")]
 Intrinsics = Annotated[str | None, Option(metavar="FX,FY,CX,CY", help="In pixels.")]
 Distortion = Annotated[str | None, Option(metavar="K1,K2,P1,P2[,K3]", help="OpenCV's lens model.")]
 DepthScale = Annotated[float | None, Option(metavar="UNITS_PER_METRE", help="1000 for depth in millimetres.")]

@@ -1,13 +1,15 @@
 """The scores of several runs or methods in one table: all of them as CSV, the main ones for a paper."""
 
+import re
 from typing import Any
 
 from dynvo.results.cells import csv_cell, latex_cell, markdown_cell
 from dynvo.results.files import utf8
+from dynvo.results.layout import TABLES
 
 Row = dict[str, Any]
-CSV, MARKDOWN, LATEX = "scores.csv", "scores.md", "scores.tex"
-FILES = r"scores\.(csv|md|tex)"
+CSV, MARKDOWN, LATEX = TABLES
+FILES = "|".join(map(re.escape, TABLES))
 OURS = "dynvo"
 FROM_SUMMARY = ("state", "frames", "submaps", "objects", "tracking_fps", "seconds", "error")
 PAPER = {  # heading and format, by key

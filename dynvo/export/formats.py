@@ -7,6 +7,7 @@ from dynvo.datasets import Sequence
 from dynvo.errors import InputError
 from dynvo.export.run import Progress, Run
 from dynvo.results import load_results
+from dynvo.results.surface import check_voxel
 
 FORMATS = ("nerfstudio", "colmap", "open3d", "mcap", "video")
 
@@ -31,6 +32,7 @@ def export(
         raise InputError(f"{to}: is no format; the formats are {', '.join(FORMATS)}")
     if sequence is None and to != "mcap":
         raise InputError(f"{to} needs the recording that was tracked")
+    check_voxel(voxel)
     run = Run(load_results(folder), sequence, on_frame)
     if to == "mcap":
         from dynvo.export.ros import write_bag

@@ -1,5 +1,6 @@
 """Chosen frames, undistorted, with the static points that they show and masks that hide all else."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -7,8 +8,9 @@ import cv2
 import numpy as np
 
 from dynvo.camera import Camera
+from dynvo.errors import OutputError
 from dynvo.export.run import Run
-from dynvo.export.selection import chosen_frames
+from dynvo.export.selection import NoClearViewError, chosen_frames
 from dynvo.geometry.se3 import inverse, transform
 from dynvo.imaging.lens import Lens
 from dynvo.result import STATIC, UNKNOWN, Mask
@@ -80,14 +82,20 @@ def make_album(run: Run, count: int | None, voxel: float | None) -> Album:
 
 def level_points(run: Run, voxel: float | None = None) -> tuple[np.ndarray, np.ndarray] | None:
     """Static points in the level world, and their colours: from the run's map, or else its recording."""
-    path, T_world_map = run.results.folder / layout.MAP, np.eye(4)
-    if described := run.results.summary.get("map"):
-        T_world_map = inverse(np.array(described["T_map_world"]))
-    ours = path.is_file() and (described or run.results.summary["format"] == 1)
-    if ours and (voxel is None or run.sequence is None):
-        vertices = read_ply(path)
-    elif run.sequence is None:
-        return None
-    else:
-        vertices, T_world_map = make_album(run, None, voxel).cloud.vertices, np.eye(4)
-    return transform(run.T_level_world @ T_world_map, columns(vertices, POSITION)), columns(vertices, COLOUR)
+    results = run.results
+
+    def levelled(vertices: np.ndarray, T_map_world: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return transform(run.T_level_world @ inverse(T_map_world), columns(vertices, POSITION)), columns(
+            vertices, COLOUR
+        )
+
+    described = results.summary.get("map", {})
+    if (described or results.summary["format"] == 1) and (voxel is None or run.sequence is None):
+        with suppress(OSError, OutputError):  # it may have been removed, or edited
+            return levelled(
+                read_ply(results.folder / layout.MAP), np.array(described.get("T_map_world", np.eye(4)))
+            )
+    if run.sequence is not None:
+        with suppress(NoClearViewError):
+            return levelled(make_album(run, None, voxel).cloud.vertices, np.eye(4))
+    return None

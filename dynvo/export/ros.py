@@ -59,7 +59,7 @@ def write_bag(run: Run, out: Path, voxel: float | None, overwrite: bool) -> dict
         with drafted(out, overwrite) as draft:
             (_write(messages, draft.parent) / f"{BAG}.mcap").replace(draft)
     if cloud is None:
-        note = "there is no /static_map: the run has no map, and its recording was not found (see --input)"
+        note = "there is no /static_map: the run has no map, and no recording to make one from (see --input)"
         return {"exported_frames": len(run.results.times), "notes": [note]}
     return {"exported_frames": len(run.results.times), "points": len(cloud[0])}
 

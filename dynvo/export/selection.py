@@ -19,6 +19,10 @@ CANDIDATES = 5  # of a stretch, whose images are read
 LEAST_STATIC = 0.25  # of the image
 
 
+class NoClearViewError(InputError):
+    """The run has no frame to reconstruct from."""
+
+
 def chosen_frames(run: Run, count: int | None) -> Iterator[tuple[int, Frame, np.ndarray]]:
     """At most `count`, each with its number and its labels. All lie in the run's largest submap."""
     assert run.sequence is not None
@@ -31,7 +35,7 @@ def chosen_frames(run: Run, count: int | None) -> Iterator[tuple[int, Frame, np.
     shape, depth = sample.image.shape, median_depth(sample.measured(run.sequence.camera)) or 1
     static = {k: np.count_nonzero(results.labels(k, shape) == STATIC) / shape[0] / shape[1] for k in numbers}
     if not len(numbers := np.array([k for k in numbers if static[k] >= LEAST_STATIC], int)):
-        raise InputError(f"{results.folder}: no frame has both a measured pose and a clear view")
+        raise NoClearViewError(f"{results.folder}: no frame has both a measured pose and a clear view")
 
     steps = inverse(results.poses[numbers[:-1]]) @ results.poses[numbers[1:]]
     change = np.cumsum(

@@ -21,6 +21,7 @@ from dynvo.pipeline.outputs import Outputs, Tracked
 from dynvo.result import Result
 from dynvo.results import ResultWriter, layout
 from dynvo.results.folder import OutputFolder
+from dynvo.results.surface import check_voxel
 from dynvo.runtime.queues import Behind
 from dynvo.viewer.window import Window, has_display
 
@@ -65,8 +66,7 @@ def track_sequence(
         raise ConfigError(
             "camera_to_body must be a rotation with a translation as its last column, above 0 0 0 1"
         )
-    if voxel is not None and not 1e-4 <= voxel < np.inf:
-        raise ConfigError(f"the voxel size must be 0.0001 metres or more: got {voxel}")
+    check_voxel(voxel)
     planned = layout.run_files(masks, static_map, bool(truth), bool(mount), plots=False)
     folder.check(layout.run_files(), planned, overwrite)
     watched = view and has_display()

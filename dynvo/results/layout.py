@@ -18,6 +18,7 @@ LEVEL, LEVEL_OBJECTS = "level.tum", "level_objects.csv"
 TRUE_CAMERA, TRUE_OBJECTS, TRUE_TRACKS = "truth.tum", "truth_objects.csv", "truth_objects"
 TRUE_KITTI, MATCHED_KITTI, GIVEN_TRUTH = "truth.kitti", "matched.kitti", "truth_given.tum"
 OBJECT_SCORES = "object_scores.csv"
+TABLES = ("scores.csv", "scores.md", "scores.tex")
 PATH_PLOT, ERROR_PLOT, OBJECT_PLOT = "plot_path", "plot_errors", "plot_objects"
 PLOT_KINDS = ("png", "pdf")
 PLOTS = [f"{plot}.{kind}" for plot in (PATH_PLOT, ERROR_PLOT, OBJECT_PLOT) for kind in PLOT_KINDS]
@@ -41,7 +42,7 @@ def run_files(
 ) -> str:
     """A regular expression for the names that a run with these outputs may write."""
     names = [TUM, KITTI, ODOM, FRAMES, OBJECTS, KITTI_OBJECTS, SUMMARY, RECORDING, LABELS]
-    names += [MAP] * static_map + [*PLOTS, GIVEN_TRUTH] * plots
+    names += [MAP] * static_map + [*PLOTS, *TABLES, GIVEN_TRUTH] * plots
     names += [BODY, BODY_TWIST, BODY_OBJECTS, LEVEL, LEVEL_OBJECTS] * body
     names += [TRUE_CAMERA, TRUE_OBJECTS, TRUE_KITTI, MATCHED_KITTI, OBJECT_SCORES] * truth
     numbered = (

@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 
 from dynvo.camera import Camera
+from dynvo.errors import ConfigError
 from dynvo.geometry.pinhole import backproject
 from dynvo.result import STATIC
 
@@ -52,6 +53,11 @@ def static_surface(camera: Camera, depth: np.ndarray, labels: np.ndarray, step: 
     points = backproject(camera, u, v, inverse_depth[v, u])
     facing = -np.vecdot(normals, points) > GRAZING * np.linalg.norm(points, axis=1)
     return Surface((v * depth.shape[1] + u)[facing], points[facing], normals[facing])
+
+
+def check_voxel(size: float | None) -> None:
+    if size is not None and not 1e-4 <= size < np.inf:
+        raise ConfigError(f"the voxel size must be 0.0001 metres or more: got {size}")
 
 
 def voxel_keys(points: np.ndarray, size: float) -> np.ndarray:

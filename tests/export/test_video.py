@@ -1,9 +1,13 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
+from recordings import ScriptedOdometry, blank_sequence, live_result
 
 from dynvo.errors import InputError, OutputError
 from dynvo.export import export
+from dynvo.pipeline import track_sequence
 from dynvo.results.colours import colour_of
 
 pytestmark = pytest.mark.slow
@@ -25,6 +29,17 @@ def test_a_video_has_every_frame_at_its_time_with_the_mover_in_both_halves(room,
     rows, _ = np.nonzero(np.abs(picture[:, 160:] - colour_of(1)).max(2) < 60)
     camera_rows, _ = np.nonzero(picture[:90, 160:].min(2) > 200)
     assert len(rows) > 10 and rows.mean() < camera_rows.mean()  # ahead of the camera is up
+
+
+def test_a_run_that_was_lost_throughout_has_a_video_but_no_reconstruction(tmp_path):
+    class Lost(ScriptedOdometry):
+        def result(self, k, time, shape):
+            return replace(live_result(k, time), status="lost", reason="dark", objects=[])
+
+    track_sequence(sequence := blank_sequence(3), Lost(), tmp_path)
+    assert export(tmp_path, "video", tmp_path / "a.gif", sequence) == {"exported_frames": 3}
+    with pytest.raises(InputError, match="no frame has both a measured pose and a clear view"):
+        export(tmp_path, "open3d", tmp_path / "scan", sequence)
 
 
 def test_a_gif_loops_and_other_names_are_refused(room, tmp_path):
