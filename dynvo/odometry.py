@@ -72,14 +72,8 @@ class Odometry:
             with self._watch.step("depth"):
                 measurement = self._intake.take(image, depth, right, time, ignore, instances)
                 prepared = self._network.prepare(measurement.image, measurement.inverse_depth)
-                frame = Frame(
-                    prepared.grey,
-                    prepared.inverse_depth,
-                    prepared.contrast,
-                    measurement.lens.camera,
-                    measurement.noise,
-                    measurement.time,
-                )
+                images = prepared.grey, prepared.inverse_depth, prepared.contrast
+                frame = Frame(*images, measurement.lens.camera, measurement.noise, measurement.time)
             (self._follow if self._localiser.path else self._begin)(measurement, prepared, frame, imu)
             return self._result(frame)
 
@@ -117,7 +111,7 @@ class Odometry:
                 measurement = measurement._replace(interval=localiser.clock.interval)
                 objects.update(measurement, segmentation, fix.T_previous_camera, fix.T_world_camera)
             segmenter.remember(
-                segmentation, fix.status == "lost", objects.moving_cells(), objects.tracked_cells()
+                segmentation, not fix.measured, objects.moving_cells(), objects.tracked_cells()
             )
 
         with self._watch.step("camera"):  # now that the movers are known, keyframes can leave them out

@@ -1,5 +1,6 @@
 """What `Odometry.track` takes and refuses."""
 
+import pickle
 from dataclasses import replace
 
 import cv2
@@ -10,10 +11,12 @@ from threadpoolctl import threadpool_info
 from tracking import SIZE, frames, track
 
 from dynvo import Camera, Config, DynvoError, Odometry
+from dynvo.geometry.se3 import to_vector
 from dynvo.result import UNKNOWN
 from dynvo.runtime.threads import Threads
 from dynvo.scenes import demo_scene
 from dynvo.scenes.demo import room
+from dynvo.scenes.scene import Path
 
 SCENE = demo_scene(size=SIZE)
 VIEWS = [SCENE.render(time) for time in frames(6)]
@@ -39,6 +42,7 @@ def clean():
         ({"depth": DEPTH.astype(np.uint8)}, "floating-point metres"),
         ({"image": IMAGE / 255}, "must be uint8"),
         ({"image": IMAGE[8:], "depth": DEPTH[8:]}, "earlier ones are 320×240"),
+        ({"imu": np.zeros((3, 6))}, "N×7"),
         ({"time": None}, "stamp in seconds"),
         ({"time": np.nan}, "stamp in seconds"),
         ({"time": 2 / 30}, "must go forwards"),
@@ -58,7 +62,14 @@ def test_the_caller_may_reuse_its_arrays_and_ours(clean):
         image[:], depth[:] = view.image, view.depth
         result = odometry.track(image, depth, time=k / 30)
         np.testing.assert_array_equal(result.pose, clean[k])
-        for array in (result.pose, result.covariance, result.depth, *(o.velocity for o in result.objects)):
+        for array in (
+            result.pose,
+            result.covariance,
+            result.depth,
+            result.odom_pose,
+            result.twist,
+            *(o.velocity for o in result.objects),
+        ):
             array[:] = np.nan
 
 
@@ -166,3 +177,41 @@ def test_the_description_names_the_kernels():
     described = track(SCENE, frames(2)).odometry.describe()
     assert described["kernels"]["dense_se3"].startswith("native")
     assert described["stage_ms"]["scene_flow"] > 0
+
+
+def test_a_result_is_small_plain_data():
+    scene = demo_scene()
+    result = track(scene, frames(8)).results[-1]
+    assert result.objects and result.labels.shape == (480, 640)
+    stored = pickle.dumps(result)
+    assert len(stored) < 500_000
+    loaded = pickle.loads(stored)
+    np.testing.assert_array_equal(loaded.labels, result.labels)
+    np.testing.assert_array_equal(loaded.objects[0].centre, result.objects[0].centre)
+
+
+def test_after_a_reset_it_is_as_new(clean):
+    odometry = Odometry(SCENE.camera)
+    poses(odometry, VIEWS[::-1], first=50)
+    odometry.reset()
+    assert odometry.poses().shape == (0, 4, 4) and len(odometry.submaps()) == 0
+    np.testing.assert_array_equal(poses(odometry), clean)
+
+
+def test_the_body_moves_in_a_world_with_z_up():
+    """A body with x forward, y left and z up. It drives level and turns left, with its nose down."""
+    mount = [[0, 0, 1, 0.3], [-1, 0, 0, 0], [0, -1, 0, 0.5], [0, 0, 0, 1]]
+    path = Path((0, -1.2, 0), (-0.35, 0, 0), velocity=(0, 0, 0.5), spin=(0, -0.2, 0))
+    run = track(room([], path, SIZE), frames(15), camera_to_body=mount)
+    np.testing.assert_allclose(run.results[-1].gravity, run.world[:3, 1], atol=0.02)
+    body = run.odometry.in_body(run.results[-1])
+    np.testing.assert_allclose(body.gravity, [0, 0, -1], atol=1e-9)
+
+    T_scene_body = [view.pose @ np.linalg.inv(mount) for view in (run.views[0], *run.views[-2:])]
+    right, down, forward = (T_scene_body[2] - T_scene_body[0])[:3, 3]
+    np.testing.assert_allclose(body.pose[:3, 3], [forward, -right, -down], atol=0.01)
+    np.testing.assert_allclose(
+        body.twist, 30 * to_vector(np.linalg.inv(T_scene_body[1]) @ T_scene_body[2]), atol=0.04
+    )
+    with pytest.raises(DynvoError, match="camera_to_body"):
+        Odometry(SCENE.camera).in_body(run.results[-1])

@@ -8,6 +8,7 @@ import numpy as np
 
 from dynvo.camera import Camera
 from dynvo.config import Config
+from dynvo.depth.matches import require_matching_rows
 from dynvo.depth.obstructions import Obstructions
 from dynvo.depth.rig import StereoRig
 from dynvo.depth.sensor import DepthSensor
@@ -97,6 +98,8 @@ class Intake:
             ignore = lens.touched(ignore)
             small = smooth_over(small, ignore)
         grey, right = to_grey(small), lens.image(second, grey=True) if isinstance(source, StereoRig) else None
+        if right is not None and self.last is None:
+            require_matching_rows(grey, right)
         inverse_depth, sigma = source.measure(small, second)
         if fault := self._synchrony.fault(grey, right, inverse_depth):
             self._faults[fault] += 1

@@ -17,8 +17,9 @@ CHECK_EVERY, LOOK_BACK = 0.12, 3  # seconds; checks
 WINDOW = 3, 3  # cells that are correlated together
 MIN_TEXTURE = 0.01  # the variance of the local contrast
 STILL, CHANGED = 0.7, 0.35  # a cell's correlation with its earlier self
-MIN_STILL, MIN_CHANGED = 0.2, 0.25  # shares of the view. Edges along the motion also look still, but few
-DEPTH_SIGMAS, DEPTH_CHANGED = 4, 0.3  # by which, and in what share of the still cells, the depth must change
+MIN_STILL, MIN_CHANGED = 0.2, 0.25  # shares of the view
+DEPTH_SIGMAS, MIN_PROOF = 4, 0.03  # by which the depth must change, and in what share of the view
+NEIGHBOURS = [(down, across) for down in (-1, 0, 1) for across in (-1, 0, 1) if down or across]
 RATE = 0.15  # at which a check revises the cells' scores
 SPREAD, MASKED = (5, 5), 0.3  # the scores' mean over so many cells, above which the middle one is masked
 
@@ -32,6 +33,19 @@ class Look(NamedTuple):
 
 def _windows(half: np.ndarray) -> np.ndarray:
     return cv2.blur(cv2.resize(half, None, fx=2 / CELL, fy=2 / CELL, interpolation=cv2.INTER_AREA), WINDOW)
+
+
+def _hides_motion(before: Look, now: Look, still: np.ndarray, sigma: float) -> bool:
+    """Whether enough of those cells have not shifted at all, though their depth has changed."""
+    measured = (before.inverse_depth > 0) & (now.inverse_depth > 0)
+    proving = still & measured & (np.abs(now.inverse_depth - before.inverse_depth) > DEPTH_SIGMAS * sigma)
+    # A slow scene, or an edge along the motion, also looks much as it did, but as much so a pixel aside.
+    unshifted = _windows(before.contrast * now.contrast)
+    for shift in NEIGHBOURS:
+        if np.count_nonzero(proving) < MIN_PROOF * proving.size:
+            break
+        proving &= unshifted > _windows(np.roll(before.contrast, shift, (0, 1)) * now.contrast)
+    return bool(proving.mean() >= MIN_PROOF)
 
 
 class Obstructions:
@@ -57,14 +71,10 @@ class Obstructions:
             return False
         if (scores := self._scores) is not None:
             scores += RATE * (still | changed) * (still - scores)
-        else:
-            if np.count_nonzero(still) < MIN_STILL * still.size:
-                return False
-            measured = still & (before.inverse_depth > 0) & (centres > 0)
-            moved = np.abs(centres - before.inverse_depth)[measured] > DEPTH_SIGMAS * sigma
-            if moved.sum() <= DEPTH_CHANGED * still.sum():
-                return False
+        elif np.count_nonzero(still) > MIN_STILL * still.size and _hides_motion(before, now, still, sigma):
             scores = still.astype(np.float32)
+        else:
+            return False
         is_new, masked = self._scores is None, cv2.blur(scores, SPREAD) > MASKED
         self._scores, self.mask = (
             (scores, masked.repeat(CELL, 0).repeat(CELL, 1)) if masked.any() else (None, None)

@@ -46,7 +46,7 @@ class Inertial:
         self._stamps: deque[float] = deque(maxlen=2)
         self._recent: deque[tuple[float, np.ndarray]] = deque(maxlen=30)  # times, and velocities in the world
         self._failures = self._outliers = 0
-        self._started = self._agreed = 0.0  # times
+        self._started = self._agreed = self._overruled = -np.inf  # times
         self._rates = np.zeros((2, 3))  # the least and the most angular velocity since it started
         self._has_run = self._unclaimed = False
 
@@ -56,9 +56,14 @@ class Inertial:
         return bool(self.filter and self.filter.has_gravity and not (self._failures or self._outliers))
 
     @property
-    def is_proven(self) -> bool:
-        """Whether it has followed the images through enough motion to predict for them."""
-        return self.is_usable and self._is_seasoned and self._is_excited
+    def predicts(self) -> bool:
+        """Whether its step is what the images are held to: it has followed them through enough motion.
+
+        With little motion behind it, that is so only for a while after the images have failed.
+        """
+        if not (self.is_usable and self._is_seasoned):
+            return False
+        return self._is_excited or self._agreed < self._stamps[0] < self._agreed + LONGEST_VETO
 
     @property
     def _is_seasoned(self) -> bool:
@@ -70,7 +75,7 @@ class Inertial:
 
     @property
     def down(self) -> np.ndarray | None:
-        return self.filter.down if self.filter and self.is_usable else None
+        return self.filter.down if self.filter and self.filter.has_gravity and not self._failures else None
 
     def predict(self, stamp: float, rows: np.ndarray | None) -> None:
         self._stamps.append(stamp)
@@ -100,25 +105,31 @@ class Inertial:
     def stop(self) -> None:
         self.filter = None
 
-    def overrules(self, T_world_camera: np.ndarray, covariance: np.ndarray, samples: np.ndarray) -> bool:
+    def overrules(
+        self, T_world_camera: np.ndarray, covariance: np.ndarray, matched: bool, samples: np.ndarray
+    ) -> bool:
         """Whether this measured pose follows a mover that fills the view, as when a bus pulls away.
 
         The IMU must be beyond doubt, it must agree on the rotation, and the static `samples` must be flat.
+        A pose that is not `matched` to keyframes cannot end a disagreement: it starts from the IMU's.
         """
         if not (self.filter and self.is_usable and self._is_seasoned):
             return False
         whole, rotation = self._distances(self.filter, T_world_camera, covariance)
-        if whole < OUTLIER or rotation > OUTLIER / 2 or self._stamps[-1] - self._agreed > LONGEST_VETO:
+        now, differs = self._stamps[-1], whole > OUTLIER or (self._overruled > self._agreed and not matched)
+        if not differs or rotation > OUTLIER / 2 or now - self._agreed > LONGEST_VETO:
             return False
-        (time, velocity), now = self._recent[0], self._velocity(self.filter)
-        quiet = np.linalg.norm(now - velocity) < QUIET * (self._stamps[-1] - time)
-        return bool(self._is_excited or quiet) and is_flat(samples[:, :3])
+        time, velocity = self._recent[0]
+        quiet = np.linalg.norm(self._velocity(self.filter) - velocity) < QUIET * (now - time)
+        if (self._is_excited or quiet) and is_flat(samples[:, :3]):
+            self._overruled = now
+        return self._overruled == now
 
     def observe_pose(self, T_world_camera: np.ndarray, covariance: np.ndarray) -> None:
         if not self.filter:
             return
         information = np.linalg.inv(covariance + self.filter.ahead_covariance)
-        if not self.filter.observe_pose(T_world_camera, information):
+        if not (self.filter.observe_pose(T_world_camera, information) and self.filter.is_plausible):
             self._outliers += 1
             if self._outliers == MAX_OUTLIERS:
                 self._fail()

@@ -13,8 +13,9 @@ from dynvo.localisation.pose_filter import PoseFilter
 GRAVITY, GRAVITY_SIGMA = 9.807, 0.02  # m/s², anywhere on Earth
 POSITION, ROTATION, VELOCITY, DOWN, GYRO_BIAS, ACCEL_BIAS = (slice(n, n + 3) for n in range(0, 18, 3))
 OFFSET, STATES = 18, 19
-# Sigmas at the start: m/s, m/s², rad/s and m/s², then seconds.
-FIRST_SIGMAS = np.append(np.repeat([0, 0, 20, 4, 0.1, 0.15], 3), 0.02)
+# Sigmas at the start, in that order: m, rad, m/s, m/s², rad/s, m/s² and seconds.
+FIRST_SIGMAS = np.append(np.repeat([0.05, 0.05, 20, 4, 0.1, 0.15], 3), 0.02)
+BIAS_SIGMAS = np.repeat([2, 6], 3)
 SETTLED_GRAVITY = 0.4  # m/s²: with a smaller sigma, its known length is a linear constraint
 LONGEST_STEP = 0.1  # seconds that are linearised at once
 # Data sheets give the noise at rest. Vibration, scale errors and the drift of the images' world add to it.
@@ -51,6 +52,12 @@ class InertialFilter(PoseFilter):
         down = self._T_world_body[:3, :3] @ self.state[DOWN]
         return down / np.linalg.norm(down)
 
+    @property
+    def is_plausible(self) -> bool:
+        """The biases can hide a wrong mounting for a while, by growing beyond those of any real IMU."""
+        biases = np.s_[GYRO_BIAS.start : ACCEL_BIAS.stop]
+        return bool((np.abs(self.state[biases]) < BIAS_SIGMAS * FIRST_SIGMAS[biases]).all())
+
     def predict(self, stamp: float, rows: np.ndarray) -> None:
         """Integrates up to the image's time. What the rows do not reach yet is extrapolated, not kept."""
         T_world_previous, time = self.T_world_camera, stamp + self.state[OFFSET]
@@ -72,7 +79,9 @@ class InertialFilter(PoseFilter):
         """From now on the world is one in which the camera has exactly this pose."""
         self._T_world_body = T_world_camera @ inverse(self.T_world_camera) @ self._T_world_body
         self.T_world_camera = T_world_camera
-        self.covariance[:6] = self.covariance[:, :6] = 0
+        keep = np.eye(STATES)
+        keep[:6] -= adjoint(self._T_body_camera) @ self.pose_jacobian
+        self.covariance = keep @ self.covariance @ keep.T
 
     def _integrate(self, end: float, rows: np.ndarray) -> None:
         """Preintegrates by the midpoint rule, and propagates the covariance over the whole step."""

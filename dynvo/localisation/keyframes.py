@@ -104,6 +104,9 @@ class Keyframes:
         self.submaps = np.append(self.submaps, submap)
         return self.kept[-1]
 
+    def numbered(self, number: int) -> Keyframe | None:
+        return next((keyframe for keyframe in reversed(self.kept) if keyframe.number == number), None)
+
     def revise_twist(self, time: float, twist: np.ndarray) -> None:
         """Of the keyframe that was made at that time, if any: the step after it shows its twist better."""
         if self.kept and self.kept[-1].place.time == time:
@@ -148,6 +151,14 @@ class Keyframes:
         kernels.place_samples(query.frame.view, sets, T_camera_keyframe, twists, readout, *placed, threads())
         found = align(samples, query.frame, IDENTITY, query.weights, prior, passes, depth_jacobians=by_depth)
         return Match(query, keyframes, T_world_camera @ inverse(found.motion), found, samples, by_readout)
+
+    def locate(self, keyframe: Keyframe, query: Query, place: PlaceDescriptor) -> Match | None:
+        """Matches the frame against one keyframe, with no pose to start from."""
+        if (T_camera_keyframe := keyframe.place.locate(place)) is None:
+            return None
+        rough = self.T_world_keyframe[keyframe.number] @ inverse(T_camera_keyframe)
+        match = self.match([keyframe], query, rough)
+        return match if match.is_sure else None
 
     def revise(self, match: Match, belief: np.ndarray) -> float:
         """Samples take on the belief in the surface that they land on. Those seen through lose their weight.

@@ -1,5 +1,6 @@
 """The camera's path so far. Each pose is stored against a keyframe, and follows when that is adjusted."""
 
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ from dynvo.geometry.se3 import from_vector, inverse, to_vector
 from dynvo.localisation.motion_model import PROCESS_NOISE
 
 FAST_SPEED = 1.0  # m/s at which the process noise doubles: at speed, a stamp's jitter outweighs the pose's
+LONGEST_MEND = 10  # seconds
 UNANCHORED = -1
 
 
@@ -32,10 +34,22 @@ class Path:
         rows, anchors = self.rows[first:], np.concatenate([T_world_keyframe, np.eye(4)[None]])
         return anchors[[row.anchor for row in rows]] @ np.array([row.T_anchor_camera for row in rows])
 
-    def replace(self, T_world_camera: np.ndarray) -> None:
-        """The last N poses, which then follow no keyframe."""
-        for k, pose in enumerate(T_world_camera, len(self) - len(T_world_camera)):
+    def mend(self, T_world_keyframe: np.ndarray, times: np.ndarray, steps: list[np.ndarray]) -> np.ndarray:
+        """What was taken for the world moves, and `steps` are the last frames' true T_previous_camera.
+
+        Corrects the path as if it always had, at that velocity. Returns the corrected poses: the last N.
+        """
+        first = len(self) - 1
+        while first and self.rows[first - 1].measured and times[-1] - times[first - 1] < LONGEST_MEND:
+            first -= 1
+        poses, times = self.anchored(T_world_keyframe, first), times[first:]
+        known = max(len(poses) - 1 - len(steps), 0)
+        true = reduce(np.matmul, steps[known + 1 - len(poses) :], poses[known])
+        velocity = to_vector(true @ inverse(poses[-1])) / max(times[-1] - times[known], 1e-9)
+        mended = from_vector(np.outer(times - times[0], velocity)) @ poses
+        for k, pose in enumerate(mended, first):
             self.rows[k] = self.rows[k]._replace(anchor=UNANCHORED, T_anchor_camera=pose)
+        return mended
 
     def join(self, submap: int, T_old_new: np.ndarray) -> None:
         """Moves that submap's last poses, where no keyframe does so."""

@@ -7,6 +7,8 @@ import numpy as np
 from dynvo.geometry.se3 import from_vector, inverse, to_vector
 
 OUTLIER = 60  # a squared Mahalanobis distance with 6 degrees of freedom, wide because errors have long tails
+# Radians by which an observed direction may be off. Without this, its noise would seem to reveal a blind one.
+TILT = 0.15
 
 
 class PoseFilter(ABC):
@@ -38,7 +40,9 @@ class PoseFilter(ABC):
     ) -> np.ndarray | None:
         """The state's estimated error. Directions without information keep their prediction."""
         cross = self.covariance @ jacobian.T
-        weight = np.linalg.solve(np.eye(6) + information @ jacobian @ cross, information)
+        predicted = jacobian @ cross
+        predicted += np.diag(TILT**2 * predicted.diagonal().reshape(2, 3).sum(1).repeat(3))
+        weight = np.linalg.solve(np.eye(6) + information @ predicted, information)
         if innovation @ weight @ innovation > OUTLIER:
             return None
         covariance, error = self.covariance - cross @ weight @ cross.T, cross @ (weight @ innovation)

@@ -6,7 +6,7 @@ import numpy as np
 
 from dynvo.direct.observability import twist_units
 from dynvo.geometry.se3 import inverse, to_vector
-from dynvo.localisation.keyframes import Keyframe, Keyframes, Match, Query
+from dynvo.localisation.keyframes import Keyframes, Match, Query
 from dynvo.localisation.places import PlaceDescriptor
 
 PLACES_TRIED = 5  # the most similar keyframes take turns
@@ -56,14 +56,6 @@ class Relocaliser:
         self._candidate = candidate._replace(missing=candidate.missing - 1)
         return None
 
-    def locate(self, query: Query, keyframe: Keyframe, place: PlaceDescriptor) -> Match | None:
-        """Matches the frame against one keyframe, with no pose to start from."""
-        if (T_camera_keyframe := keyframe.place.locate(place)) is None:
-            return None
-        rough = self._keyframes.T_world_keyframe[keyframe.number] @ inverse(T_camera_keyframe)
-        match = self._keyframes.match([keyframe], query, rough)
-        return match if match.is_sure else None
-
     def _propose(self, query: Query, T_world_camera: np.ndarray, covariance: np.ndarray) -> Candidate | None:
         submaps = self._keyframes.submaps
         if not (older := [k for k in self._keyframes.kept if submaps[k.number] < self._submap]):
@@ -73,7 +65,7 @@ class Relocaliser:
         keyframe = ranked[(self._frames - 1) % len(ranked)]
         if self._frames > EAGER_FRAMES and place.similarity(keyframe.place) < MIN_SIMILARITY:
             return None
-        if (match := self.locate(query, keyframe, place)) is None:
+        if (match := self._keyframes.locate(keyframe, query, place)) is None:
             return None
         jump = to_vector(inverse(T_world_camera) @ match.T_world_camera)
         covariance = covariance + np.diag(np.square(DRIFT * twist_units(query.frame)))

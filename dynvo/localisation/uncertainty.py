@@ -5,13 +5,21 @@ from math import exp, hypot
 import numpy as np
 
 from dynvo.direct.alignment import CORRELATION_FACTOR, Alignment
+from dynvo.direct.frame import Frame
 
+WEAK_ABOVE = 0.02  # radians, or that share of the scene's depth
+STEP_PIXELS = 1  # the sigma of a measured step
+UNMEASURED_SPEED = 0.5  # radians or scene depths a second: the sigma of a step that the flow did not give
 # Blur, rolling shutters and errors of scale spoil all samples alike, by these shares of a step's angle
 # and of its length.
 ROTATION_ERROR, SCALE_ERROR = np.repeat([0.12, 0.25], 3), 0.015
 # The keyframes in use have such errors too: these shares of the last second's angle and distance.
 ROTATION_DRIFT, SCALE_DRIFT, DRIFT_TIME = 0.01, 0.004, 1.0
 TRANSLATION = np.repeat([1, 0], 3)
+
+
+def step_sigmas(frame: Frame, units: np.ndarray, interval: float, measured: bool) -> np.ndarray:
+    return units * (STEP_PIXELS / frame.camera.fx if measured else UNMEASURED_SPEED * interval)
 
 
 def fit_covariance(alignment: Alignment, chained: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from dynvo.segmentation.flow import Flow
 from dynvo.segmentation.static import StaticCluster, refine_cluster
 
 BACKDROP = 0.08  # the furthest such share of the measured cells
-OWNS = 0.25  # a cluster that explains this share of the backdrop
+OWNS = 0.25  # a cluster that explains this share of the backdrop, or twice that to end a contest
 FURTHER = 1.15  # times as far as anything that the world has shown
 MIN_INLIER_RATIO = 0.4  # of a rival
 OVERTURN_FRAMES, OVERTURN_TIME = 3, 0.25  # for which a rival must own the backdrop; seconds
@@ -42,10 +42,12 @@ class Backdrop:
         limit = float(np.partition(measured, rank)[rank])
         weights = flow.confidence * (frame.measured & (inverse_depth <= limit))
         weights /= weights.sum() + 1e-9
-        if weights @ (static.evidence.residual_norm < 2) > OWNS:
+        if weights @ (static.evidence.residual_norm < 2) > OWNS * (1 + contested):
             self._horizon = min(self._horizon, limit)
             return None
-        if FURTHER * (weights @ inverse_depth) > self._horizon or not is_flat(static.samples[:, :3]):
+        if FURTHER * (weights @ inverse_depth) > self._horizon or not (
+            contested or is_flat(static.samples[:, :3])
+        ):
             return None
         self.is_contested, self._since = True, self._since if contested else flow.previous.time
 

@@ -162,6 +162,7 @@ class StaticMemory:
         movers, allowed = mean_belief < MOVER_BELIEF, prediction.allows(motions)
         if not (prediction.binding and (allowed & ~movers & (sizes > SIZEABLE * len(belief))).any()):
             allowed |= mean_belief > FIRM_BELIEF
+        movers |= ~allowed & (mean_belief <= UNSEEN + SUSPECT)  # never seen to stand still
         eligible, occluder = allowed & ~movers, None
         if (sizes * movers).max() > OCCLUDING * len(belief):
             occluder = members[(sizes * movers).argmax()]

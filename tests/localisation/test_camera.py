@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from tracking import SIZE, box, frames, track
+from tracking import SIZE, box, dark, frames, track
 
 from dynvo import Odometry
 from dynvo.localisation.path import smooth
@@ -14,6 +14,7 @@ from dynvo.scenes.scene import Body, Part
 from dynvo.scenes.trials import TRIPOD, drive
 
 
+@pytest.mark.slow
 def test_among_movers():
     run = track(demo_scene(size=SIZE), frames(45))
     assert set(run.statuses) == {"ok"}
@@ -38,6 +39,7 @@ def test_a_mover_that_goes_along_with_the_camera_is_not_the_world():
     assert run.errors().max() < 0.02
 
 
+@pytest.mark.slow
 def test_a_fixed_camera_stays_put_while_things_pass():
     passing = [box((-1.2, 0, 1.5), (1.2, 0, 0), (0.6, 1.8, 0.3)), box((1.5, 0, 2.5), (-1, 0, 0))]
     positions = track(room(passing, TRIPOD, SIZE), frames(90)).odometry.poses()[:, :3, 3]
@@ -45,6 +47,7 @@ def test_a_fixed_camera_stays_put_while_things_pass():
     assert np.linalg.norm(positions[-15:].mean(0)) < 0.001
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("metres", [0, 0.4], ids=["no depth", "a blank wall"])
 def test_it_coasts_through_a_total_occlusion_and_finds_its_keyframes_again(metres):
     def cover(k, image, depth):
@@ -62,6 +65,7 @@ def test_a_dropped_second():
     assert run.errors()[np.equal(run.statuses, "ok")].max() < 0.01
 
 
+@pytest.mark.slow
 def test_a_scene_cut_is_lost_and_starts_anew():
     other = room([], HAND._replace(rotation=(-0.3, 2.2, 0)), SIZE, seed=1)
 
@@ -71,12 +75,14 @@ def test_a_scene_cut_is_lost_and_starts_anew():
 
     run = track(room([], size=SIZE), frames(25), spoil=cut)
     assert run.statuses[10] == "lost"
+    assert run.odometry.submaps().tolist() == [0] * 11 + [1] * 14
     assert set(run.statuses[-8:]) == {"ok"}
     moved = np.linalg.inv(run.results[14].pose) @ run.results[24].pose
     truth = np.linalg.inv(other.render(14 / 30).pose) @ other.render(24 / 30).pose
     np.testing.assert_allclose(moved, truth, atol=0.01)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("readout", [0, 0.03, -0.03], ids=["global", "top first", "bottom first"])
 def test_a_rolling_shutter_is_measured_and_costs_little(readout):
     scene = room([], HAND._replace(wobble=(0.03, 0.1, 0.02), rate=(5, 7, 4)), SIZE)
@@ -95,6 +101,7 @@ def test_a_rolling_shutter_is_measured_and_costs_little(readout):
     assert np.median(run.errors()[12:]) < 0.007
 
 
+@pytest.mark.slow
 def test_a_stereo_drive_in_traffic():
     run = track(drive(20), np.arange(20) / 10)
     assert run.errors().max() < 0.1  # of 19 m
@@ -121,8 +128,8 @@ def test_a_blank_sky_gets_no_stereo_depth():
 
 
 def test_the_covariance_covers_the_error_and_grows_when_lost():
-    run = track(room([], size=SIZE), frames(20), spoil=lambda k, i, d: (0 * i, 0 * d) if k > 14 else (i, d))
-    sigmas = np.sqrt([result.covariance[:3, :3].trace() for result in run.results])
+    run = track(room([], size=SIZE), frames(20), spoil=dark(15, 20))
+    sigmas = run.sigmas()
     assert (run.errors()[1:] < 3 * sigmas[1:]).all()
     assert sigmas[14] < 0.02 < sigmas[17] and (np.diff(sigmas[14:]) > 0).all()
 
@@ -137,3 +144,20 @@ def test_smoothing_removes_jitter_but_not_steady_motion_or_a_jump():
     assert (
         np.std(smooth(times, truth + rng.normal(0, 0.005, truth.shape), variances, joined) - truth) < 0.0035
     )
+
+
+def test_one_lost_frame_does_not_smooth_away_later_motion():
+    shaky = HAND._replace(sway=(0.03, 0.02, 0), rate=(14, 11, 0), wobble=(0, 0, 0))
+    run = track(room([], shaky, SIZE), frames(24), spoil=dark(4, 5), keyframes=False)
+    assert run.step_errors(run.odometry.poses())[8:].max() < 0.002
+
+
+def test_a_late_stamp_does_not_bend_the_final_path():
+    times = frames(16)
+    stamps = times + 0.032 * (np.arange(16) == 10)
+    run = track(
+        room([], HAND._replace(sway=(0.6, 0, 0), wobble=(0, 0.6, 0), rate=(1, 1, 0)), SIZE), times, stamps
+    )
+    final, live = run.odometry.poses(), np.array([result.pose for result in run.results])
+    assert np.abs(final - live).max() < 0.002
+    np.testing.assert_allclose([result.twist[0] for result in run.results[9:13]], 0.6, atol=0.1)
