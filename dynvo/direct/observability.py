@@ -5,16 +5,20 @@ counts only what both images show: on noise, a pose one pixel away fits as well.
 assumed, and noise that is blurred or compressed is discounted like any other.
 """
 
+from math import hypot
+
 import numpy as np
 
 from dynvo.direct.alignment import BRIGHTNESS_NOISE, CORRELATION_FACTOR, DEPTH_SHARE
 from dynvo.direct.frame import Frame
+from dynvo.geometry.se3 import to_vector
 from dynvo.runtime.native import kernels
 
 GROUPS = 16  # of samples, whose scatter gives the curvature's standard error
 SIGNIFICANCE = 3  # standard errors. The solver seeks a minimum, so it finds some curvature even in noise
 UNDECIDED_SHARE = 0.17  # what an undecided direction counts for. One surely under twice this is noise
 FIRST_LOOK = 1000  # samples, which settle it for most frames
+BLURRED = 8  # pixels of rotation: blur and shear then misplace samples by more than the test's one pixel
 LEAK = 0.05  # the share of information that the test's own noise may move from one direction into another
 
 
@@ -43,6 +47,8 @@ def partial_information(
         shares, directions = _signal_shares(image, 1, lenient and stride == 1)
         if brightness and shares.min() > 0:
             return None
+    if brightness and lenient and shares.any() and frame.camera.fx * hypot(*to_vector(motion)[3:]) > BLURRED:
+        return None
 
     # The depth may show the directions that the brightness does not.
     kernels.depth_curvature(samples, 1, *given, depth)

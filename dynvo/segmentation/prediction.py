@@ -8,7 +8,7 @@ import numpy as np
 from dynvo.direct.frame import Frame
 from dynvo.geometry.se3 import inverse, to_vector
 
-ERROR_PIXELS, ERROR_SHARE = 4, 0.1  # the most by which a cluster's motion misses the true one
+ERROR_PIXELS, ERROR_SHARE, TRADED_SHARE = 4, 0.1, 0.5  # the most by which a cluster misses the true motion
 
 
 class Prediction(NamedTuple):
@@ -28,9 +28,11 @@ class Prediction(NamedTuple):
         binding: bool,
     ) -> "Prediction":
         """Widens the tolerance by a cluster's own error, and by `timing`: the interval's relative error."""
-        lengths = np.array([hypot(*part) for part in to_vector(step).reshape(2, 3).tolist()])
-        pixels = np.array([1 / frame.mean_inverse_depth, 1]) * (ERROR_PIXELS / frame.camera.fx)
-        return cls(step, tolerance + pixels + (ERROR_SHARE + timing) * lengths, reliable, binding)
+        distance, angle = (hypot(*part) for part in to_vector(step).reshape(2, 3).tolist())
+        pixels, share = ERROR_PIXELS / frame.camera.fx, ERROR_SHARE + timing
+        # In a quick turn, a cluster trades some of the rotation for translation.
+        metres = (pixels + TRADED_SHARE * angle) / frame.mean_inverse_depth + share * distance
+        return cls(step, tolerance + np.array([metres, pixels + share * angle]), reliable, binding)
 
     def allows(self, T_previous_camera: np.ndarray) -> np.ndarray:
         """For one step, or for each of K."""
