@@ -110,12 +110,15 @@ class Intake:
         if self._has_dots:
             image = dots.without_dots(image, lens.factor)
             small = lens.image(image, grey=not self.colour)
-        is_new = self._obstructions.learn(to_grey(small), inverse_depth, source.noise.inverse_depth, time)
-        if (learnt := self._obstructions.mask) is not None:
+            small = small if ignore is None else smooth_over(small, ignore)
+        # What is left of the dots is fixed to the camera too, but too faint to hold the pose.
+        is_new = not self._has_dots and self._obstructions.learn(
+            grey, inverse_depth, source.noise.inverse_depth, time
+        )
+        if (learnt := self._obstructions.mask) is not None:  # not smoothed over, which would add a fixed edge
             ignore = learnt if ignore is None else ignore | learnt
         if ignore is not None:
             inverse_depth[ignore] = 0
-            small = smooth_over(small, ignore) if self._has_dots or learnt is not None else small
         maps = small, inverse_depth, sigma, ignore, None if instances is None else lens.depth(instances)
         interval = time - self.last.time if self.last else 0
         return Measurement(
