@@ -89,6 +89,10 @@ def run(
         raise InputError("--jobs does not apply with --cluster, whose workers decide how many run at once")
     if view and (cluster or (jobs or 1) > 1):
         raise InputError("--view shows one run at a time, so it does not go with --jobs or --cluster")
+    if jobs and jobs > 1:
+        from dynvo.pipeline.fork_server import start_fork_server
+
+        start_fork_server()
     from dynvo.pipeline.job import Job
     from dynvo.pipeline.source import Source, absolute
 

@@ -14,6 +14,7 @@ from typing import Any
 import cv2
 
 from dynvo.errors import InputError, describe_error, require_extra
+from dynvo.pipeline.fork_server import start_fork_server
 from dynvo.pipeline.job import Job, Summary, failure, limit_threads
 
 Outcomes = Iterator[tuple[str, Summary]]
@@ -29,10 +30,7 @@ def in_turn(jobs: dict[str, Job], stop: Event) -> Outcomes:
 
 def in_processes(jobs: dict[str, Job], stop: Event, count: int) -> Outcomes:
     """A process for each job, since a pool breaks as a whole when one worker is killed."""
-    # The fork server loads the libraries once and never tracks, so its copies start quickly and clean.
-    multiprocessing.set_forkserver_preload(
-        ["dynvo.odometry", "dynvo.pipeline.run", "dynvo.viewer.recorder", "dynvo.evaluation", __name__]
-    )
+    start_fork_server()
     context, waiting = multiprocessing.get_context("forkserver"), deque(jobs.items())
     running: dict[Connection, tuple[str, ForkServerProcess]] = {}
     try:
