@@ -1,6 +1,5 @@
 """The sections of benchmark.py that time the command line, each command in a process of its own."""
 
-import json
 import subprocess
 import sys
 from collections.abc import Iterator
@@ -58,7 +57,9 @@ def recording(folder: Path, count: int, size: tuple[int, int] = (480, 640)) -> s
     for kind, suffix in (("rgb", "jpg"), ("depth", "png")):
         for k, rendered in enumerate(shown):
             (folder / f"{kind}/{k}.{suffix}").hardlink_to(folder / f"rendered/{rendered}.{suffix}")
-        (folder / f"{kind}.txt").write_text("".join(f"{k / RATE:.6f} {kind}/{k}.{suffix}\n" for k in range(count)))
+        (folder / f"{kind}.txt").write_text(
+            "".join(f"{k / RATE:.6f} {kind}/{k}.{suffix}\n" for k in range(count))
+        )
     poses = np.array([scene.pose(k / RATE) for k in range(RENDERED + 1)])
     (folder / "groundtruth.txt").write_text(tum_text(np.arange(count) / RATE, poses[shown]))
     return f"--intrinsics={','.join(map(str, scene.camera.intrinsics))}"
@@ -72,14 +73,24 @@ def commands() -> Rows:
         run = cost("run", data, intrinsics, f"--out={out}", poses=out / "camera.tum")
         yield "dynvo run: seconds to the first pose", run.first_pose
         yield "dynvo run: peak memory, MB", run.megabytes
-        each = 1000 * (run.seconds - cost("run", data, intrinsics, f"--out={name}/short", "--stop=2").seconds) / (count - 2)
+        each = (
+            1000
+            * (run.seconds - cost("run", data, intrinsics, f"--out={name}/short", "--stop=2").seconds)
+            / (count - 2)
+        )
         yield "dynvo run, 640×480: ms for each further frame", each
         yield "the same over `track` alone", each / _tracking_ms(data)
         yield "run.rrd: kB a frame", (out / "run.rrd").stat().st_size / 1000 / count
-        yield "dynvo flow, 10 pairs: seconds", cost("flow", data, intrinsics, "--stop=11", f"--out={name}/flow").seconds
+        yield (
+            "dynvo flow, 10 pairs: seconds",
+            cost("flow", data, intrinsics, "--stop=11", f"--out={name}/flow").seconds,
+        )
         yield "dynvo demo: seconds", cost("demo", "--no-view", f"--out={name}/demo").seconds
         for to, path in (("nerfstudio", "nerf"), ("colmap", "colmap"), ("video", "video.mp4")):
-            yield f"dynvo export to {to}, {count} frames: seconds", cost("export", out, f"--to={to}", f"--out={name}/{path}").seconds
+            yield (
+                f"dynvo export to {to}, {count} frames: seconds",
+                cost("export", out, f"--to={to}", f"--out={name}/{path}").seconds,
+            )
 
 
 def _tracking_ms(data: Path) -> float:
@@ -113,7 +124,12 @@ def growth() -> Rows:
                 "eval": ("eval", out),
             }
             for to in ("nerfstudio", "colmap", "open3d", "mcap", "video"):
-                lines[f"export to {to}"] = "export", out, f"--to={to}", f"--out={name}/{to}{'.mp4' * (to == 'video')}"
+                lines[f"export to {to}"] = (
+                    "export",
+                    out,
+                    f"--to={to}",
+                    f"--out={name}/{to}{'.mp4' * (to == 'video')}",
+                )
             for what, line in lines.items():
                 spent = cost(*line)
                 yield f"{what}, {count} frames: CPU seconds", spent.cpu_seconds
