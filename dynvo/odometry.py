@@ -11,6 +11,7 @@ from dynvo.depth.intake import Intake, Measurement
 from dynvo.direct.frame import Frame
 from dynvo.errors import ConfigError
 from dynvo.geometry.axes import in_axes, level_world
+from dynvo.geometry.se3 import is_rigid
 from dynvo.imaging.filters import invert
 from dynvo.localisation.inertial import checked_rows
 from dynvo.localisation.localiser import Localiser
@@ -37,6 +38,14 @@ class Odometry:
     ) -> None:
         self.camera, self.config, self.imu = camera, config or Config(), imu
         c = self.config
+        for name, pose in {
+            "camera_to_body": c.camera_to_body,
+            "T_camera_imu": imu and imu.T_camera_imu,
+        }.items():
+            if pose is not None and (np.shape(pose) != (4, 4) or not is_rigid(np.array(pose))):
+                raise ConfigError(
+                    f"{name} must be a rotation with a translation as its last column, above 0 0 0 1"
+                )
         settings = c.weights, c.device, c.iterations, c.scene_scale
         self._network = SceneFlow(*settings) if model is None else CustomFlow(model)
         self._threads = Threads(c.threads or self._network.useful_threads)

@@ -12,7 +12,6 @@ import numpy as np
 
 from dynvo import Config, Odometry, open_sequence
 from dynvo.evaluation.camera import compare_paths
-from dynvo.objects.odds import LOWEST
 from dynvo.segmentation.clusters import Clusters
 from dynvo.segmentation.evidence import Evidence
 from dynvo.segmentation.flow import Flow
@@ -36,7 +35,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "scene flow's labels": {  # every cell moves with the world
         "dynvo.segmentation.segmenter.rigid_clusters": one_cluster,
         "dynvo.segmentation.static.Evidence": NoEvidence,
-        "dynvo.objects.odds.weigh": lambda odds, *_: np.full_like(odds, LOWEST),
+        "dynvo.objects.tracker.moving_cells": lambda log_odds, *_: np.zeros(len(log_odds), bool),
     },
     "the memory": {
         "dynvo.segmentation.static.first_belief": lambda frame: np.full(

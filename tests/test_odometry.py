@@ -10,7 +10,7 @@ import torch
 from threadpoolctl import threadpool_info
 from tracking import SIZE, frames, track
 
-from dynvo import Camera, Config, DynvoError, Odometry
+from dynvo import Camera, Config, DynvoError, Imu, Odometry
 from dynvo.geometry.se3 import to_vector
 from dynvo.result import UNKNOWN
 from dynvo.runtime.threads import Threads
@@ -215,3 +215,10 @@ def test_the_body_moves_in_a_world_with_z_up():
     )
     with pytest.raises(DynvoError, match="camera_to_body"):
         Odometry(SCENE.camera).in_body(run.results[-1])
+
+
+def test_a_mounting_that_is_no_rigid_motion():
+    with pytest.raises(DynvoError, match="T_camera_imu must be a rotation"):
+        Odometry(SCENE.camera, imu=Imu(np.eye(3)))
+    with pytest.raises(DynvoError, match="camera_to_body must be a rotation"):
+        Odometry(SCENE.camera, Config(camera_to_body=np.diag([1, 1, -1, 1]).tolist()))

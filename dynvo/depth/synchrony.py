@@ -18,7 +18,7 @@ LONGEST_REST, SUSPICIOUS_REST = 32, 2  # frames between checks, before and after
 
 
 def _has_changed(before: np.ndarray, now: np.ndarray) -> bool:
-    a, b = (cv2.blur(m.astype(np.float32), (9, 9)) for m in (before, now))
+    a, b = (cv2.blur(m.astype(np.float32), (9, 3)) for m in (before, now))
     return bool(np.mean(np.abs(a - b) > CHANGE * np.maximum(a, b)) > CHANGED_SHARE)
 
 
@@ -31,8 +31,8 @@ class Freeze:
         self._first: tuple[np.ndarray, np.ndarray] | None = None  # both streams, when this one last changed
 
     def is_frozen(self, own: np.ndarray, other: np.ndarray) -> bool:
-        first = self._first
-        if first is None or (own[::16] != first[0][::16]).any() or (own != first[0]).any() or not np.ptp(own):
+        first, own, other = self._first, own[::4], other[::4]
+        if first is None or (own != first[0]).any() or not np.ptp(own):
             self._first, self._repeats = (own.copy(), other.copy()), 0
             return False
         self._repeats += 1
@@ -55,7 +55,7 @@ class Lag:
         if self._lag or self._waited > self._rest or matched < DROP * self._usual:
             self._lag = self._best_lag()
             self._longest_rest = SUSPICIOUS_REST if self._lag else self._longest_rest
-            self._rest, self._waited, self._usual = min(2 * self._rest, self._longest_rest), 0, matched
+            self._rest, self._waited, self._usual = min(4 * self._rest, self._longest_rest), 0, matched
         self._usual += 0.1 * (matched - self._usual)
         return self._lag
 

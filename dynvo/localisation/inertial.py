@@ -1,6 +1,7 @@
 """The IMU, if there is one: its rows, its filter, and how far it has earned trust."""
 
 from collections import deque
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -39,7 +40,8 @@ class Inertial:
     """Without an IMU, or with one that was set aside, it does nothing."""
 
     def __init__(self, imu: Imu | None) -> None:
-        self.imu, self.fault = imu, ""  # why it was set aside
+        self.imu = imu and replace(imu, T_camera_imu=np.array(imu.T_camera_imu, float))
+        self.fault = ""  # why it was set aside
         self.filter: InertialFilter | None = None
         self._rows = np.empty((0, 7))  # in the camera's axes
         self._steps: deque[tuple[float, ...]] = deque(maxlen=150)  # for `diagnose`
