@@ -27,7 +27,7 @@ class StrictLoader(yaml.SafeLoader):
         self._depth = self._values = 0
         self._sizes: dict[yaml.Node | None, int] = {}
 
-    def compose_node(self, parent: yaml.Node | None, index: Any) -> yaml.Node | None:
+    def compose_node(self, parent: yaml.Node | None, index: Any) -> Any:
         is_alias, mark, before = self.check_event(yaml.AliasEvent), self.get_mark(), self._values
         self._depth += 1
         if self._depth > MAX_NESTING:

@@ -5,18 +5,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from dynvo.camera import Camera, Imu
-from dynvo.datasets.frames import Entries, Frame, Stream
+from dynvo.datasets.frames import Entries, Frame
 from dynvo.datasets.images import EightBits, UnreadableError, resized_depth
 from dynvo.datasets.imu import ImuQueue, ImuRows
-from dynvo.datasets.pairing import pair_nearest
 from dynvo.datasets.rectification import Rectifier
 from dynvo.datasets.truth import Truth
 from dynvo.errors import InputError
 from dynvo.imaging.checks import size_of
 from dynvo.result import Result
 from dynvo.runtime.queues import newest
-
-__all__ = ["Frame", "Sequence", "Stream", "pair_nearest"]
 
 
 @dataclass

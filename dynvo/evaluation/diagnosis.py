@@ -20,7 +20,8 @@ def diagnose(estimate: np.ndarray, truth: np.ndarray, stereo: bool) -> list[str]
     has_moved = min(_rms(ours), _rms(theirs)) > 0 and max(_rms(ours), _rms(theirs)) > MIN_SPREAD
     scale = _rms(ours) / _rms(theirs) if has_moved else 1
     shapes_fit = has_moved and _residual(ours, scale * theirs) < MAX_SHAPE_ERROR * _rms(ours)
-    notes = [_scale_note(scale, stereo)] if shapes_fit and max(scale, 1 / scale) > MAX_SCALE_ERROR else []
+    is_scaled = max(scale, 1 / scale) > MAX_SCALE_ERROR and abs(_rms(ours) - _rms(theirs)) > MIN_SPREAD
+    notes = [_scale_note(scale, stereo)] if shapes_fit and is_scaled else []
     return notes + _orientation_notes(estimate, truth, scale if shapes_fit else None)
 
 

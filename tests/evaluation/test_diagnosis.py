@@ -52,6 +52,11 @@ def test_a_truth_that_fits_gets_no_note(path):
     assert diagnose(noisy(path), WORLD @ path, stereo=True) == []
 
 
+def test_a_few_millimetres_on_a_short_path_are_no_error_of_scale():
+    short = scaled(np.array(PATHS["hand-held"]), 0.05)
+    assert diagnose(short, scaled(short, 1.15), stereo=False) == []
+
+
 def test_a_path_that_is_simply_wrong_is_not_blamed_on_the_truth():
     steps = np.random.default_rng(0).normal(0, 0.05, (60, 2, 3))
     assert diagnose(np.array([pose(*step) for step in steps]), np.array(PATHS["hand-held"]), True) == []

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from threading import Event
+from threading import Event, Thread
 from typing import Any
 
 import numpy as np
@@ -55,9 +55,11 @@ def read(path: Path, given: Given) -> Recording:
         config.enable_stream(rs.stream.depth)
         try:
             playback = config.resolve(pipeline).get_device().as_playback()
-            playback.set_real_time(False)  # before the start, or the first frames are dropped
+            playback.set_real_time(False)
+            playback.pause()  # or the first sensor to start plays on, and the other's first frames are lost
             pipeline.start(config)
             try:
+                Thread(target=playback.resume, daemon=True).start()  # it may wait for a frame to be taken
                 yield from aligned_frames(name, _framesets(pipeline, playback), stream, given.depth_scale)
             finally:
                 pipeline.stop()
