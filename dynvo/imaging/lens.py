@@ -12,6 +12,7 @@ from dynvo.imaging.resampling import remap
 from dynvo.runtime.native import kernels, threads
 
 SMALLEST_SIDE = 4 * CELL
+KNOTS = 64
 
 
 def _nearest(places: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
@@ -70,11 +71,18 @@ class Lens:
     @cached_property
     def way_back(self) -> np.ndarray:
         """For each of the caller's pixels, its working pixel, counted row by row."""
-        size = self.shape[::-1]
-        places = cv2.initInverseRectificationMap(
-            self.given.matrix, self.distortion, np.eye(3), self.camera.matrix, size, cv2.CV_32FC2
-        )[0]
-        return _nearest(places, self.size[::-1])
+        # Undistorting is slow and its result smooth, so it is interpolated between the knots of a grid.
+        y, x = (np.linspace(0, side - 1, KNOTS) for side in self.shape)
+        knots = np.dstack(np.meshgrid(x, y)).reshape(-1, 1, 2)
+        knots = cv2.undistortPoints(knots, self.given.matrix, self.distortion, P=self.camera.matrix)
+        down, across = (
+            np.maximum(
+                1 - np.abs(np.linspace(0, KNOTS - 1, side)[:, None] - np.arange(KNOTS)), 0, dtype=np.float32
+            )
+            for side in self.shape
+        )
+        x, y = down @ knots.T.reshape(2, KNOTS, KNOTS).astype(np.float32) @ across.T
+        return _nearest(cv2.merge([x, y]), self.size[::-1])
 
     def boxes_round(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """K×4 boxes in the caller's image round K×N×3 points, and whether each set's middle is in view."""

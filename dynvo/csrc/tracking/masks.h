@@ -82,12 +82,15 @@ inline void measure_calm(const Pixels& pixels, uint8_t* calm, int threads) {
 #pragma omp parallel for num_threads(threads)
   for (int y = 0; y < height; ++y) {
     const int32_t *own = &pixels(y, 0), *above = own - width * (y > 0), *below = own + width * (y + 1 < height);
-    uint8_t* __restrict to = calm + size_t(y) * width;
+    using Bytes = Pack<uint8_t, 4 * kLanes>;
+    uint8_t* __restrict line = scratch<uint8_t, 1>(width + 2 * sizeof(Bytes) + kLeap);
     for (int x = 1; x < width - 1; ++x)
-      to[x] = kLeap * ((own[x] == own[x - 1]) & (own[x] == own[x + 1]) & (own[x] == above[x]) & (own[x] == below[x]));
-    to[0] = to[1], to[width - 1] = to[width - 2];
-    for (int step = 1; step < kLeap; step *= 2)  // a distance transform by doubling, which vectorises
-      for (int x = 0; x < width - step; ++x) to[x] = min<uint8_t>(to[x], to[x + step] + step);
+      line[x] = kLeap * ((own[x] == own[x - 1]) & (own[x] == own[x + 1]) & (own[x] == above[x]) & (own[x] == below[x]));
+    line[0] = line[1], std::fill_n(line + width - 1, sizeof(Bytes) + kLeap, line[width - 2]);
+    for (uint8_t step = 1; step < kLeap; step *= 2)  // a distance transform by doubling, which takes whole vectors
+      for (int x = 0; x < width; x += sizeof(Bytes))
+        store(line + x, min(load<Bytes>(line + x), load<Bytes>(line + x + step) + step));
+    std::copy_n(line, width, calm + size_t(y) * width);
   }
 }
 
