@@ -147,8 +147,8 @@ def assign(
 
 
 def absorbed(tracks: np.ndarray, carried: np.ndarray, rows: np.ndarray) -> Iterator[tuple[int, int]]:
-    """The serials of each track whose cells have gone to another, and of that other."""
+    """The rows of each track whose cells have gone to another, and of that other."""
     for row in set(carried.tolist()) - set(rows.tolist()) - {NONE}:
         heirs = rows[(carried == row) & (rows != NONE) & (rows < len(tracks))]
         if 2 * len(heirs) >= tracks["cells"][row]:
-            yield int(tracks["serial"][row]), int(tracks["serial"][np.bincount(heirs).argmax()])
+            yield row, int(np.bincount(heirs).argmax())

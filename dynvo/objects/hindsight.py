@@ -17,6 +17,7 @@ DOUBT_TIME = 0.4  # seconds for which a mover may have been in doubt before it w
 PART_FRAMES = 15  # with an id, after which a track that merges with another was no mere part of it
 AKIN_SHARE = 0.3
 LEAST_ROWS = 3  # of a mover that is kept
+HANDOVER = 0.7  # seconds for which both fragments may show, on the two sides of what hides the rest
 LONGEST_GAP = 3.0  # seconds between two fragments of one mover
 
 
@@ -125,12 +126,12 @@ def _joined(movers: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
 
 def _join_cost(later: np.ndarray, earlier: np.ndarray) -> float:
     """How poorly one carries the other on, by place, velocity and colour. Under 1 they are one mover."""
-    if later["time"][0] <= earlier["time"][-1]:
+    if later["time"][0] < earlier["time"][-1] - HANDOVER or later["time"][-1] <= earlier["time"][-1]:
         return np.inf
     # A few frames in from each end, more of the body is in view and its velocity has settled.
     a, b = earlier[-4:][0], later[:4][-1]
     gap, speed = b["time"] - a["time"], length(a["velocity"])
-    reach = max(*a["size"][::2], *b["size"][::2]) + gap * (0.3 + 0.2 * speed)
+    reach = max(*a["size"][::2], *b["size"][::2]) + abs(gap) * (0.3 + 0.2 * speed)
     off = length(a["centre"] + gap * (a["velocity"] + b["velocity"]) / 2 - b["centre"]) / reach
     turned = 0.7 * length(a["velocity"] - b["velocity"]) / (1 + speed)
     return float(np.sqrt(off**2 + turned**2 + 2 * max(1 - likeness(a["colours"], b["colours"]), 0)))

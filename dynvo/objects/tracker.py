@@ -38,7 +38,7 @@ SURE_FRAMES = (
     8  # in which it was confirmed, after which a mover that has left its place stays one if it stops
 )
 LEAST_FRAMES = 3  # in view before a track gets an id
-MEMORY = 2.0  # seconds for which a mover out of sight keeps its id
+MEMORY = 2.0  # seconds for which a mover out of sight keeps its id, if it was seen for a third of that
 LOOK_BACK, MOST_PAST = 0.29, 30  # seconds to the old frame that a frame is compared with; frames
 
 
@@ -152,7 +152,8 @@ class ObjectTracker:
         self.rows = np.append(rows, NONE)[pairs.parts.of_cell]
         self.history.note_akin(self.affinities)
         for part, host in association.absorbed(self.tracks, carried, self.rows):
-            self.history.merge(part, host)
+            self.history.merge(*self.tracks["serial"][[part, host]].tolist())
+            self.tracks["id"][part] *= self.tracks["established"][part]  # a mere limb is not waited for
         if (born := rows.max() + 1 - len(self.tracks)) > 0:
             self.serials = range(self.serials.stop, self.serials.stop + born)
             self.tracks = np.append(self.tracks, new_tracks(self.serials, self.frame.time))
@@ -202,7 +203,8 @@ class ObjectTracker:
                 own == serial and other < own for own, other in self.affinities
             ):  # or it may yet join that
                 tracks["id"][row] = next(self.new_ids) % (UNKNOWN - 1) + 1
-        if not (kept := shown | (tracks["id"] > 0) & (time - tracks["time"] < MEMORY)).all():
+        memory = np.minimum(MEMORY, 3 * tracks["frames"] * self.measurement.interval)
+        if not (kept := shown | (tracks["id"] > 0) & (time - tracks["time"] < memory)).all():
             renumbered = np.append(np.cumsum(kept) - 1, [masks.UNUSED, NONE])
             self.rows, self.runs[1], self.tracks = (
                 renumbered[self.rows],

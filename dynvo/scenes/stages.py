@@ -13,6 +13,16 @@ from dynvo.scenes.scene import Part, Path, Scene
 class Stage(Layout):
     """The clip's middle is at time 0. Every kind of mover also stands still somewhere."""
 
+    def __init__(self, seed: int, size: tuple[int, int], textures: np.ndarray) -> None:
+        super().__init__(seed, size, textures)
+        self.taken: list[tuple[float, float, float, float]] = []
+
+    def take(self, x: float, z: float, width: float, length: float) -> bool:
+        """Claims that much ground if it is free at time 0, since bodies do not pass through each other."""
+        free = all(abs(x - a) > (width + w) / 2 or abs(z - b) > (length + n) / 2 for a, b, w, n in self.taken)
+        self.taken += [(x, z, width, length)] * free
+        return free
+
     def indoors(self, seconds: float) -> Scene:
         u, (height, width) = self.uniform, self.size
         close, focal = self.random() < 0.3, u(170, 330)
@@ -81,7 +91,7 @@ class Stage(Layout):
                 (u(-8, 8), -u(4, 8), u(8, 40)), (0, self.choice([0, pi / 2, u(0, pi)]), self.gauss(0, 0.05))
             )
             self.add(path, [Part((40, *[u(0.01, 0.04)] * 2))], 20, blank=1)  # a wire
-        for _ in range(self.choice([0, 1, 2, 3, 5])):
+        for _ in range(self.choice([0, 1, 2, 4, 6])):
             self.traffic(speed)
         for _ in range(self.choice([0, 1, 2, 3, 5])):
             pace = self.choice([0, u(0.7, 2), u(0.7, 2), min(speed * u(0.6, 1.3) + 1, 7)])  # the last cycles
@@ -119,7 +129,8 @@ class Stage(Layout):
                 parts.append(
                     Part([u(0.08, 0.25) for _ in range(3)], (u(-0.3, 0.3), -u(0.5, 1.3), u(-0.3, 0.4)))
                 )
-            self.add(path, parts, max(z, 1), blank=0.35)
+            if self.take(x, z, 0.5, 0.5):
+                self.add(path, parts, max(z, 1), blank=0.35)
             apart = u(0.55, 1)
             x, z, heading = (
                 x + apart * way[2],
@@ -151,7 +162,8 @@ class Stage(Layout):
         }[kind]
         heading += self.gauss(0, 0.06)
         velocity, spin = (speed * sin(heading), 0, speed * cos(heading)), (0, self.gauss(0, 0.08), 0)
-        self.add(Path((x, 0, z), (0, heading, 0), velocity, spin), self.vehicle(), z, blank=0.3)
+        if self.take(x, z, 2.6 + 5 * abs(sin(heading)), 10):
+            self.add(Path((x, 0, z), (0, heading, 0), velocity, spin), self.vehicle(), z, blank=0.3)
 
     def roadside(self, kerb: float, first: float) -> None:
         """Houses, trees, posts, a fence and parked cars, outwards from x = `kerb` and on from z = `first`."""
