@@ -11,8 +11,8 @@ from dynvo.objects.grouping import Parts
 from dynvo.objects.tracks import COLOURS, NONE, centres_at, length
 from dynvo.segmentation.segmenter import Segmentation
 
-PAIR_CUES = 37
-LEAST_CELLS = 2  # with depth, to start a track
+PAIR_CUES = 45
+LEAST_CELLS, SOLID_SHARE = 2, 0.4  # of a part, that must be solid for it to start a track
 MOST_TRACKS = 200
 # A part goes to an older track than its best if the log-odds of that, summed over frames, pass these.
 JOINS, NAMED_JOINS = 1.0, 3.0  # the second where its best track has an id
@@ -93,6 +93,16 @@ def describe_pairs(
         *(parts.links[p, main] / 2, length(drift[p] - drift[main]) / 2, 2 * union[:, 0], 2 * union[:, 2]),
         *(2 * seen_through, 2 * likeness(colours[p], colours[main]), parts.sizes[p] / parts.sizes[main]),
     ]
+    # Against the track that most of the part came from, if that is another. Its velocity is filtered.
+    source = shares.argmax(1)[p]
+    rival = (source != t) & (shares[p, source] > 0.3)
+    apart_across, apart_along = by_ray(
+        (tracks["velocity"][source] - tracks["velocity"][t]) @ T_odom_camera[:3, :3]
+    )
+    to_source = [
+        *(4 * apart_across, 2 * apart_along, 4 * np.hypot(apart_across, apart_along) / (speed[t] + 0.2)),
+        *(tracks["frames"][source] / 4, 2 * likeness(tracks["colours"][source], tracks["colours"][t])),
+    ]
     of_named = shares @ (tracks["id"] > 0)
     features = [
         *(
@@ -113,21 +123,30 @@ def describe_pairs(
         *(2 * size[:, ::2].max(1), 2 * size[:, 1], *(2 * (high - low)[p].T)),
         *(2 * slip_across, slip_across * flow.interval / pixel, slip_along, speed[t], length(velocity[p])),
         *(2 * likeness(colours[p], tracks["colours"][t]), *(np.array(to_main) * beside)),
+        *(
+            rival,
+            *(np.array(to_source) * rival),
+            4 * np.abs((high - low)[p, 1] - size[:, 1]) / (size[:, 1] + pixel),
+        ),
+        np.abs(low[p, 1] - low[main, 1]) / pixel / 4,
     ]
     return Pairs(parts, p, t, tracks["serial"][t], shares[p, t], np.arcsinh(np.array(features, np.float32).T))
 
 
 def assign(
-    pairs: Pairs, log_odds: np.ndarray, tracks: np.ndarray, measured: np.ndarray, before: Affinities
+    pairs: Pairs, log_odds: np.ndarray, tracks: np.ndarray, solid: np.ndarray, before: Affinities
 ) -> tuple[np.ndarray, Affinities]:
-    """Each part's track, or NONE, with new ones after the last row; and the affinities from now on."""
+    """Each part's track, or NONE, with new ones after the last row; and the affinities from now on.
+
+    A `solid` cell has depth and is not the ground, over which shadows slide.
+    """
     parts, likely = pairs.parts, log_odds > 0
     options: list[list[tuple[float, float, int]]] = [[] for _ in range(parts.count)]
     columns = (column[likely].tolist() for column in (pairs.numbers, log_odds, pairs.carried, pairs.rows))
     for part, odds, share, row in zip(*columns, strict=True):
         options[part].append((odds, share, row))
     named, serials, labels = (tracks["id"] > 0).tolist(), tracks["serial"].tolist(), parts.labels.tolist()
-    deep = np.add.reduceat(measured[parts.cells], parts.starts, dtype=int).tolist()
+    deep = np.add.reduceat(solid[parts.cells], parts.starts, dtype=int).tolist()
     rows, labelled, next_row, affinities = [NONE] * parts.count, set(), len(tracks), Affinities()
     for part in (-parts.sizes).argsort(kind="stable").tolist():
         if free := [option for option in options[part] if not (labels[part] and option[2] in labelled)]:
@@ -139,7 +158,7 @@ def assign(
                 if total > (NAMED_JOINS if named[best] and share > 0.5 else JOINS):
                     sure.append(row)
             rows[part] = min(sure, key=lambda row: (not named[row], row))  # the oldest
-        elif deep[part] >= LEAST_CELLS and next_row < MOST_TRACKS:
+        elif deep[part] >= max(LEAST_CELLS, SOLID_SHARE * parts.sizes[part]) and next_row < MOST_TRACKS:
             rows[part], next_row = next_row, next_row + 1
         if labels[part]:
             labelled.add(rows[part])

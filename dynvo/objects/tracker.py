@@ -117,7 +117,7 @@ class ObjectTracker:
             self.pairs = association.describe_pairs(
                 parts, self.tracks, carried, bins, cues.drift, segmentation, T_odom_camera
             )
-            self._associate(self.pairs, carried)
+            self._associate(self.pairs, carried, frame.measured & ~surfaces.ground)
         now = Moment(frame, measurement.interval, T_odom_camera, self.T_world_odom, self.rows, surfaces.plane)
         pixels, self.runs = masks.draw(now, measurement, self.tracks["label"])
         if (self.rows != NONE).any():
@@ -143,12 +143,10 @@ class ObjectTracker:
         self.T_world_odom = T_world_camera @ inverse(T_odom_camera)
         return T_odom_camera
 
-    def _associate(self, pairs: association.Pairs, carried: np.ndarray) -> None:
+    def _associate(self, pairs: association.Pairs, carried: np.ndarray, solid: np.ndarray) -> None:
         """Gives each part to a track, old or new."""
         log_odds = self.models.judge_pairs(pairs.features)
-        rows, self.affinities = association.assign(
-            pairs, log_odds, self.tracks, self.frame.measured, self.affinities
-        )
+        rows, self.affinities = association.assign(pairs, log_odds, self.tracks, solid, self.affinities)
         self.rows = np.append(rows, NONE)[pairs.parts.of_cell]
         self.history.note_akin(self.affinities)
         for part, host in association.absorbed(self.tracks, carried, self.rows):

@@ -9,8 +9,8 @@ from sklearn.neural_network import MLPClassifier
 from dynvo.objects.models import Weights
 from dynvo.training.movers.record import FEATURES, TRUTH, WEIGHT, Recording
 
-MOST_ROWS = 200_000
-SHAPES = {"tracks": ((32,), 0.3, 8), "pairs": ((48, 24), 0.03, 10)}  # hidden widths, L2 penalty, epochs
+MOST_ROWS = 300_000
+SHAPES = {"tracks": ((32,), 0.4, 8), "pairs": ((64, 32), 0.02, 12)}  # hidden widths, L2 penalty, epochs
 
 
 def examples(clips: list[Recording], kind: str) -> np.ndarray:
