@@ -4,6 +4,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dynvo.camera import Camera, Imu
 from dynvo.config import Config
@@ -25,6 +26,11 @@ from dynvo.sceneflow.frames import Prepared
 from dynvo.segmentation.segmenter import Segmentation, Segmenter
 
 
+def _require_rigid(name: str, pose: ArrayLike | None) -> None:
+    if pose is not None and ((pose := np.asarray(pose)).shape != (4, 4) or not is_rigid(pose)):
+        raise ConfigError(f"{name} must be a rotation with a translation as its last column, above 0 0 0 1")
+
+
 class Odometry:
     """Tracks one camera. Each has its own state; one is used from one thread at a time."""
 
@@ -38,14 +44,8 @@ class Odometry:
     ) -> None:
         self.camera, self.config, self.imu = camera, config or Config(), imu
         c = self.config
-        for name, pose in {
-            "camera_to_body": c.camera_to_body,
-            "T_camera_imu": imu and imu.T_camera_imu,
-        }.items():
-            if pose is not None and (np.shape(pose) != (4, 4) or not is_rigid(np.array(pose))):
-                raise ConfigError(
-                    f"{name} must be a rotation with a translation as its last column, above 0 0 0 1"
-                )
+        _require_rigid("camera_to_body", c.camera_to_body)
+        _require_rigid("T_camera_imu", imu.T_camera_imu if imu else None)
         settings = c.weights, c.device, c.iterations, c.scene_scale
         self._network = SceneFlow(*settings) if model is None else CustomFlow(model)
         self._threads = Threads(c.threads or self._network.useful_threads)
@@ -130,7 +130,7 @@ class Odometry:
         localiser, fix = self._localiser, self._localiser.fix
         with self._watch.step("objects"):
             movers, mask = self._objects.report()
-        down = self._objects.down if (down := localiser.inertial.down) is None else down
+        down = localiser.inertial.down if localiser.inertial.is_running else self._objects.down
         return Result(
             frame=len(localiser.path) - 1,
             time=frame.time,

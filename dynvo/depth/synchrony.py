@@ -5,14 +5,11 @@ from collections import deque
 import cv2
 import numpy as np
 
-from dynvo.depth.stereo import disparity
+from dynvo.depth.stereo import match, search_range
 
 CHANGE, CHANGED_SHARE = 0.04, 0.3  # a view has changed if this share of it differs by that ratio
 MAX_LAG = 2  # frames
-BETTER, BETTER_BY = (
-    1.1,
-    0.02,
-)  # a pair is in step if it matches this many times more pixels, and this share more
+BETTER, BETTER_BY = 1.1, 0.02  # the factor and the margin by which another pairing must match better
 DROP = 0.85  # of the usual share of matched pixels: below it, the pair is checked at once
 LONGEST_REST, SUSPICIOUS_REST = 32, 2  # frames between checks, before and after a lag was seen
 
@@ -27,16 +24,16 @@ class Freeze:
 
     def __init__(self, repeats: int) -> None:
         """So many are allowed, as when this stream has the lower rate."""
-        self._allowed, self._repeats = repeats, 0
+        self._allowed, self.repeats = repeats, 0
         self._first: tuple[np.ndarray, np.ndarray] | None = None  # both streams, when this one last changed
 
     def is_frozen(self, own: np.ndarray, other: np.ndarray) -> bool:
         first, own, other = self._first, own[::4], other[::4]
         if first is None or (own != first[0]).any() or not np.ptp(own):
-            self._first, self._repeats = (own.copy(), other.copy()), 0
+            self._first, self.repeats = (own.copy(), other.copy()), 0
             return False
-        self._repeats += 1
-        return self._repeats > self._allowed and _has_changed(first[1], other)
+        self.repeats += 1
+        return self.repeats > self._allowed and _has_changed(first[1], other)
 
 
 class Lag:
@@ -51,8 +48,10 @@ class Lag:
     def measure(self, left: np.ndarray, right: np.ndarray, matched: float) -> int:
         """By how many frames the right image is late. `matched` is the share of this pair that has depth."""
         self._pairs.appendleft((left, right))
+        if len(self._pairs) == 1:
+            return self._lag
         self._waited += 1
-        if self._lag or self._waited > self._rest or matched < DROP * self._usual:
+        if self._lag or self._waited >= self._rest or matched < DROP * self._usual:
             self._lag = self._best_lag()
             self._longest_rest = SUSPICIOUS_REST if self._lag else self._longest_rest
             self._rest, self._waited, self._usual = min(4 * self._rest, self._longest_rest), 0, matched
@@ -60,21 +59,22 @@ class Lag:
         return self._lag
 
     def suspect(self) -> None:
-        """Checks the next pairs: after a hang, one camera may well stay behind."""
+        """Checks the next pairs: a camera that repeats an image may well stay behind."""
         self._pairs.clear()
         self._rest, self._waited = 1, 0
 
     def _best_lag(self) -> int:
         def matched(lag: int) -> float:
             pair = self._pairs[max(lag, 0)][0], self._pairs[max(-lag, 0)][1]
-            halves = (cv2.resize(m, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for m in pair)
-            return float(np.mean(disparity(*halves) > 0))
+            left, right = (cv2.resize(m, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for m in pair)
+            disparity, inflation = match(left, right, search_range(left, right))
+            return float(np.mean((disparity > 0) / inflation))  # distinct matches count most
 
         together = matched(0)
         if self._lag and matched(self._lag) > together:
             return self._lag
         lags = [sign * lag for lag in range(1, len(self._pairs)) for sign in (1, -1)]
-        share, lag = max(((matched(lag), lag) for lag in lags), default=(0, 0))
+        share, lag = max((matched(lag), lag) for lag in lags)
         return lag if share > BETTER * together + BETTER_BY else 0
 
 
@@ -88,8 +88,9 @@ class Synchrony:
         """Why this frame's depth does not belong to its image, if so. All are at the working size."""
         second = inverse_depth if right is None else right
         frozen = self._image.is_frozen(grey, second), self._second.is_frozen(second, grey)
-        if any(frozen):
+        if self._image.repeats or self._second.repeats:
             self._lag.suspect()
+        if any(frozen):
             return f"the {'image' if frozen[0] else self._name} is frozen"
         if right is None or not (lag := self._lag.measure(grey, right, np.mean(inverse_depth[::4, ::4] > 0))):
             return ""

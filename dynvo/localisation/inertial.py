@@ -53,6 +53,11 @@ class Inertial:
         self._has_run = self._unclaimed = False
 
     @property
+    def is_running(self) -> bool:
+        """Whether its filter runs, with no failure to make up for."""
+        return self.filter is not None and not self._failures
+
+    @property
     def is_usable(self) -> bool:
         """Whether it should carry the pose when the images cannot."""
         return bool(self.filter and self.filter.has_gravity and not (self._failures or self._outliers))

@@ -14,7 +14,7 @@ UNMEASURED_SPEED = 0.5  # radians or scene depths a second: the sigma of a step 
 # and of its length.
 ROTATION_ERROR, SCALE_ERROR = np.repeat([0.12, 0.25], 3), 0.015
 # The keyframes in use have such errors too: these shares of the last second's angle and distance.
-ROTATION_DRIFT, SCALE_DRIFT, DRIFT_TIME = 0.01, 0.006, 1.0
+ROTATION_DRIFT, SCALE_DRIFT, DRIFT_TIME = 0.01, 0.009, 1.0
 TRANSLATION = np.repeat([1, 0], 3)
 
 
