@@ -42,7 +42,6 @@ class Frame:
     ) -> None:
         """`grey` is blurred, with white at 1, and `contrast` is its `local_contrast`."""
         self.camera, self.time, self.noise = camera, time, noise
-        self.velocity = np.zeros(6)  # the camera's twist a second, once the localiser has measured it
         self.grey, self.inverse_depth = grey, inverse_depth  # 1/metres, negative in holes
 
         # The pyramid. Each level's depth is half as fine as its brightness, which steadies its slopes.

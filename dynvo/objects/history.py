@@ -30,6 +30,7 @@ class History:
         """Keeps this frame's tracks, and gives the confirmed ones in view."""
         self.lens = lens
         for serial in self.waiting.keys() - set(tracks["serial"].tolist()):
+            self.akin.pop(serial, None)
             if self.waiting.pop(serial)[-1]["confidence"] > LIKELY:
                 self.undecided.add(serial)
         if not len(tracks):
@@ -62,12 +63,17 @@ class History:
 
     def note_akin(self, pairs: Iterable[tuple[int, int]]) -> None:
         for serial, other in pairs:
-            if serial != other and serial in self.states:
-                self.akin[serial][other] += 1
+            self.akin[serial][other] += 1
 
     def merge(self, serial: int, host: int) -> None:
         self.hosts[serial] = host
         self._rows(serial, named=True)
+
+    def forget_since(self, time: float) -> None:
+        self.states = {
+            serial: [row for row in rows if row["time"] < time] for serial, rows in self.states.items()
+        }
+        self.states, self.waiting = {serial: rows for serial, rows in self.states.items() if rows}, {}
 
     def _note(self, moment: Moment) -> float:
         self.frames[moment.frame.time] = Pose(moment.interval, moment.T_world_odom, moment.T_odom_camera)

@@ -1,5 +1,6 @@
 """Each mover's box: upright, facing the way it goes, and as large as the most that has been seen of it."""
 
+from collections.abc import Iterator
 from math import hypot
 
 import numpy as np
@@ -73,3 +74,14 @@ def unit_boxes(tracks: np.ndarray, time: float, margin: float) -> np.ndarray:
     maps[:, :3, :3] = tracks["axes"].mT / (margin / 2 * size[..., None] + 1e-9)
     maps[:, :3, 3:] = -maps[:, :3, :3] @ centres_at(tracks, time)[..., None]
     return maps
+
+
+def enclosed(tracks: np.ndarray) -> Iterator[tuple[int, int]]:
+    """The serials of each small track that goes along inside a larger one's box, and of that one."""
+    centres, size, velocity, cells = tracks["centre"], tracks["size"], tracks["velocity"], tracks["cells"]
+    offsets = np.abs(((centres[:, None] - centres)[..., None, :] @ tracks["axes"])[..., 0, :])
+    inside = (offsets < 0.6 * size + 0.15 * size.max(1, keepdims=True)).all(2)
+    along = length(velocity[:, None] - velocity) < 0.5 * length(velocity) + 0.2
+    for part, host in zip(*np.nonzero(inside & along & (2.5 * cells[:, None] < cells)), strict=True):
+        if not (tracks["label"][part] and tracks["label"][host]):
+            yield int(tracks["serial"][part]), int(tracks["serial"][host])

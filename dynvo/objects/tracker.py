@@ -16,7 +16,7 @@ from dynvo.objects.cell_cues import STATE, Cues, describe_cells
 from dynvo.objects.grouping import Parts, moving_cells
 from dynvo.objects.history import History
 from dynvo.objects.motion import measure
-from dynvo.objects.shape import Ground, fit_boxes, unit_boxes
+from dynvo.objects.shape import Ground, enclosed, fit_boxes, unit_boxes
 from dynvo.objects.track_cues import Sightings, compare, describe_tracks
 from dynvo.objects.tracks import (
     CONFIRMED,
@@ -37,6 +37,7 @@ from dynvo.segmentation.surfaces import Surfaces
 SURE_FRAMES = (
     8  # in which it was confirmed, after which a mover that has left its place stays one if it stops
 )
+FALSE_WORLD_TIME = 1.0  # seconds that it may take to find that out
 LEAST_FRAMES = 3  # in view before a track gets an id
 MEMORY = 2.0  # seconds for which a mover out of sight keeps its id, if it was seen for a third of that
 LOOK_BACK, MOST_PAST = 0.29, 30  # seconds to the old frame that a frame is compared with; frames
@@ -69,6 +70,13 @@ class ObjectTracker:
         self.cues = self.pairs = self.sightings = None
         self.state = np.zeros((len(frame.points), STATE), np.float32)
         self.past.clear()
+
+    def disown(
+        self,
+    ) -> None:
+        """The world of the last frames was a mover, so what seemed to move in them did not."""
+        self.history.forget_since(self.frame.time - FALSE_WORLD_TIME)
+        self.tracks, self.rows = self.tracks[:0], np.full_like(self.rows, NONE)
 
     def predict(
         self, frame: Frame, T_world_previous: np.ndarray, T_previous_camera: np.ndarray
@@ -117,7 +125,8 @@ class ObjectTracker:
             self.pairs = association.describe_pairs(
                 parts, self.tracks, carried, bins, cues.drift, segmentation, T_odom_camera
             )
-            self._associate(self.pairs, carried, frame.measured & ~surfaces.ground)
+            solid = frame.measured & ~surfaces.ground
+            self._associate(self.pairs, carried, solid)
         now = Moment(frame, measurement.interval, T_odom_camera, self.T_world_odom, self.rows, surfaces.plane)
         pixels, self.runs = masks.draw(now, measurement, self.tracks["label"])
         if (self.rows != NONE).any():
@@ -148,7 +157,6 @@ class ObjectTracker:
         log_odds = self.models.judge_pairs(pairs.features)
         rows, self.affinities = association.assign(pairs, log_odds, self.tracks, solid, self.affinities)
         self.rows = np.append(rows, NONE)[pairs.parts.of_cell]
-        self.history.note_akin(self.affinities)
         for part, host in association.absorbed(self.tracks, carried, self.rows):
             self.history.merge(*self.tracks["serial"][[part, host]].tolist())
             self.tracks["id"][part] *= self.tracks["established"][part]  # a mere limb is not waited for
@@ -195,11 +203,12 @@ class ObjectTracker:
         shown, confidence = tracks["time"] == time, tracks["confidence"]
         tracks["id"][shown & (confidence < REFUTED)] = 0
         due = shown & (tracks["id"] == 0) & (confidence > CONFIRMED) & (tracks["frames"] >= LEAST_FRAMES)
+        akin = {(own, other) for own, other in self.affinities if own != other}
+        akin.update(enclosed(tracks[shown]) if shown.sum() > 1 else ())
+        self.history.note_akin(akin)
         for row in np.flatnonzero(due & ~tracks["carried"]):
-            serial = tracks["serial"][row]
-            if not any(
-                own == serial and other < own for own, other in self.affinities
-            ):  # or it may yet join that
+            elders = tracks["serial"][(tracks["id"] > 0) | (np.arange(len(tracks)) < row)].tolist()
+            if not any((tracks["serial"][row], other) in akin for other in elders):  # it may yet join one
                 tracks["id"][row] = next(self.new_ids) % (UNKNOWN - 1) + 1
         memory = np.minimum(MEMORY, 3 * tracks["frames"] * self.measurement.interval)
         if not (kept := shown | (tracks["id"] > 0) & (time - tracks["time"] < memory)).all():

@@ -1,6 +1,7 @@
 """Movers' masks, identities and motions, on generated scenes."""
 
 import numpy as np
+import pytest
 import torch
 from tracking import SIZE, box, frames, track
 
@@ -17,6 +18,8 @@ from dynvo.scenes.scene import Body, Path
 from dynvo.scenes.sequence import render_sequence
 from dynvo.scenes.things import block
 from dynvo.scenes.trials import TRIPOD, drive, swarm
+
+pytestmark = pytest.mark.slow
 
 
 def ids(run, mover, ks):
@@ -70,10 +73,14 @@ def test_motion_velocity_and_box():
 
 def test_the_speeds_of_eight_movers():
     run = track(room(swarm(8), size=SIZE), frames(25))
-    pairs = [(run.on(k, mover), run.velocity(k, mover)) for k in range(10, 25) for mover in range(1, 9)]
-    errors = [found.speed / np.linalg.norm(true) - 1 for found, true in pairs if found]
-    assert len(errors) > 0.9 * len(pairs)
-    assert np.abs(errors).mean() < 0.05
+    errors = np.array(
+        [
+            [run.on(k, mover).speed / np.linalg.norm(run.velocity(k, mover)) - 1 for k in range(10, 25)]
+            for mover in range(1, 9)
+        ]
+    )
+    *textured, blank = np.sort(np.abs(errors).mean(1))  # only its outline shows how one of the boxes moves
+    assert np.mean(textured) < 0.04 and blank < 0.45
 
 
 def test_identity_holds_behind_a_screen():
@@ -118,11 +125,27 @@ def test_two_cars_side_by_side_are_two_and_parked_ones_are_none():
         assert all(np.mean(view.labels[result.labels == mover.id] > 0) > 0.5 for mover in result.objects)
 
 
-def test_an_untrained_network_finds_no_movers(tmp_path):
+def test_fast_movers_need_the_trained_network(tmp_path):
+    """An untrained one keeps its Lucas-Kanade step, which follows a pixel or two a frame."""
     torch.manual_seed(0)
     weights.save(Raft3D(weights.load("lite").architecture), tmp_path / "random.safetensors", {})
-    run = track(demo_scene(size=SIZE), frames(20), weights=str(tmp_path / "random.safetensors"))
-    assert np.mean([run.iou(k) for k in range(10, 20)]) < 0.3
+    scene = room([box((-1.5, 0, 3), (5, 0, 0))], size=SIZE)
+    trained, untrained = (
+        track(scene, frames(12), weights=name).on(11, 1)
+        for name in ("lite", str(tmp_path / "random.safetensors"))
+    )
+    assert trained.speed == pytest.approx(5, abs=0.2)
+    assert untrained is None or abs(untrained.speed - 5) > 2
+
+
+def test_a_bonnet_is_no_object_and_a_car_that_leads_at_our_speed_is_one():
+    ahead, bonnet = (
+        Body(Path(place, velocity=(0, 0, 1.2)), block(*size), 0.005)
+        for place, size in (((0, 0, 3), (0.8, 0.9, 0.5)), ((0, -1.05, 0.8), (1.5, 0.1, 0.6)))
+    )
+    run = track(room([ahead, bonnet], Path((0, -1.4, 0), velocity=(0, 0, 1.2)), SIZE), frames(20))
+    assert np.mean(run.views[-1].labels == 2) > 0.1
+    assert [mover.id for mover in run.results[-1].objects] == [run.on(19, 1).id]
 
 
 def test_the_map_has_no_ghost_of_a_mover_that_first_stood_still():
