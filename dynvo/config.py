@@ -24,6 +24,7 @@ class Config(Settings):
     disparity_sigma_px: PositiveFloat = 0.2  # working pixels, as is the next
     flow_sigma_px: PositiveFloat = 0.35
     keyframes: bool = True
+    loops: bool = True
     cropped: bool = False
     camera_to_body: tuple[Row, Row, Row, Row] | None = None
 

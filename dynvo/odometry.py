@@ -1,6 +1,8 @@
 """The estimator: frames in, the camera's pose and the movers out. It does no I/O."""
 
+from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,9 @@ from dynvo.geometry.se3 import is_rigid
 from dynvo.imaging.filters import invert
 from dynvo.localisation.inertial import checked_rows
 from dynvo.localisation.localiser import Localiser
+from dynvo.localisation.repeats import Repeats, carried_on
+from dynvo.mapping.map_file import read_map, write_map
+from dynvo.mapping.mapper import Mapper
 from dynvo.objects import Hindsight, ObjectTracker
 from dynvo.result import Internals, MovingObject, Result
 from dynvo.runtime.stopwatch import Stopwatch
@@ -40,24 +45,30 @@ class Odometry:
         config: Config | None = None,
         *,
         imu: Imu | None = None,
+        map: str | Path | None = None,
         model: SceneFlowModel | None = None,
     ) -> None:
+        """With a `map` from `save_map`, submap 0 is that map's world."""
+        self._map = None if map is None else read_map(Path(map))
         self.camera, self.config, self.imu = camera, config or Config(), imu
         c = self.config
         _require_rigid("camera_to_body", c.camera_to_body)
         _require_rigid("T_camera_imu", imu.T_camera_imu if imu else None)
+        if self._map and not c.keyframes:
+            raise ConfigError("a map cannot be used with the setting keyframes turned off")
         settings = c.weights, c.device, c.iterations, c.scene_scale
         self._network = SceneFlow(*settings) if model is None else CustomFlow(model)
         self._threads = Threads(c.threads or self._network.useful_threads)
         self.reset()
 
     def reset(self) -> None:
-        """Forgets every frame so far. The next one starts a new world."""
+        """Forgets every frame so far. The next one starts a new world, or looks for the given map's."""
         c, self._watch = self.config, Stopwatch()
         self._intake = Intake(self.camera, c, self._network.needs_colour)
         self._segmenter = Segmenter(self._network, c.iterations, self._threads, self._watch)
         self._localiser = Localiser(c.keyframes, self.imu)
-        self._objects = ObjectTracker()
+        self._repeats, self._objects = Repeats(), ObjectTracker()
+        self._mapper = Mapper(self._localiser, c.loops, self._map)
         self._segmentation: Segmentation | None = None
 
     def track(
@@ -80,11 +91,20 @@ class Odometry:
         with self._threads.frame():
             with self._watch.step("depth"):
                 measurement = self._intake.take(image, depth, right, time, ignore, instances)
+            if self._repeats.passes_over(measurement, self._localiser.is_moving, imu):
+                return carried_on(self._result(), measurement)
+            with self._watch.step("depth"):
                 prepared = self._network.prepare(measurement.image, measurement.inverse_depth)
                 images = prepared.grey, prepared.inverse_depth, prepared.contrast
                 frame = Frame(*images, measurement.lens.camera, measurement.noise, measurement.time)
-            (self._follow if self._localiser.path else self._begin)(measurement, prepared, frame, imu)
-            return self._result(frame)
+            steps = self._follow if self._localiser.path else self._begin
+            steps(measurement, prepared, frame, self._repeats.take_imu_rows())
+            with self._watch.step("objects"):
+                self._report = self._objects.report()
+            result = self._result()
+            with self._watch.step("map"):  # a correction shows from the next frame on
+                self._mapper.update(self._segmenter.memory.belief)
+            return result
 
     def _begin(
         self, measurement: Measurement, prepared: Prepared, frame: Frame, imu: np.ndarray | None
@@ -101,7 +121,7 @@ class Odometry:
         with self._watch.step("camera"):
             if localiser.was_stuck_to(measurement.obstruction):
                 segmenter.forget_world()
-            prediction = localiser.predict(frame, imu)
+            prediction = localiser.predict(frame, imu, self._repeats.frames)
 
         # Scene flow, its rigid clusters, and the static one.
         movers = partial(objects.predict, frame, localiser.fix.T_world_camera)
@@ -126,13 +146,12 @@ class Odometry:
         with self._watch.step("camera"):  # now that the movers are known, keyframes can leave them out
             localiser.accept(segmenter.memory.belief)
 
-    def _result(self, frame: Frame) -> Result:
-        localiser, fix = self._localiser, self._localiser.fix
-        with self._watch.step("objects"):
-            movers, mask = self._objects.report()
+    def _result(self) -> Result:
+        localiser, fix, frame = self._localiser, self._localiser.fix, self._localiser.query.frame
+        movers, mask = self._report
         down = localiser.inertial.down if localiser.inertial.is_running else self._objects.down
         return Result(
-            frame=len(localiser.path) - 1,
+            frame=len(localiser.path) + len(self._repeats) - 1,
             time=frame.time,
             pose=fix.T_world_camera.copy(),
             covariance=localiser.covariance(),
@@ -154,13 +173,22 @@ class Odometry:
         T_body_camera = np.array(self.config.camera_to_body)
         return in_axes(result, T_body_camera, level_world(T_body_camera, result.gravity))
 
+    def refine(self) -> None:
+        """For the end of a run: adjusts all keyframes at once, for `poses` and `save_map`."""
+        with self._threads.frame(), self._watch.step("map"):
+            self._mapper.refine()
+
+    def save_map(self, path: str | Path) -> None:
+        """For `Odometry(..., map=path)`. Tracking can go on."""
+        write_map(Path(path), self._mapper.saved())
+
     def poses(self) -> np.ndarray:
         """N×4×4: every frame's T_world_camera so far, after the adjustments that followed it."""
-        return self._localiser.poses()
+        return self._repeats.poses(self._localiser.poses())
 
     def submaps(self) -> np.ndarray:
         """Every frame's submap so far, after the joins that followed it."""
-        return self._localiser.final_submaps()
+        return self._repeats.filled(self._localiser.final_submaps())
 
     def backdated(self) -> dict[float, list[MovingObject]]:
         """By a frame's time: the movers in it that only later frames proved. They are in its live world."""
@@ -168,12 +196,14 @@ class Odometry:
 
     def hindsight(self) -> Hindsight:
         """Every frame's movers and labels, as all the frames so far show them."""
-        return self._objects.history.hindsight()
+        hindsight = self._objects.history.hindsight()
+        return replace(hindsight, objects=self._repeats.movers(hindsight.objects))
 
     def internals(self) -> Internals:
         """The last frame's scene flow and rigid clusters, and the keyframes, for display."""
         field, clusters = self._segmentation.on_grid() if self._segmentation else (None, None)
-        return Internals(field, clusters, self._localiser.keyframes.T_world_keyframe.copy())
+        loops = tuple(self._mapper.loops)
+        return Internals(field, clusters, self._localiser.keyframes.T_world_keyframe.copy(), loops)
 
     def describe(self) -> dict[str, Any]:
         """For summary.json: what ran, what it learnt of the sensors, and each step's mean time."""
@@ -183,8 +213,9 @@ class Odometry:
             "device": str(self._network.device),
             "kernels": self._network.kernels,
             "threads": self._threads.most,
-            "notes": self._intake.notes() + self._localiser.inertial.notes(),
+            "notes": self._intake.notes() + self._localiser.inertial.notes() + self._mapper.notes(),
             "imu": self._localiser.inertial.describe(),
+            "loops": len(self._mapper.loops),
             "readout_s": float(self._localiser.keyframes.readout.values[0]),
             "stage_ms": self._watch.milliseconds(len(self._localiser.path)),
         }

@@ -93,3 +93,4 @@ class Internals:
     field: np.ndarray | None  # rows×columns×7: T_previous_camera as tx ty tz qx qy qz qw; None at first
     clusters: np.ndarray | None  # rows×columns: each cell's rigid cluster from 1, or 0 for none
     keyframes: np.ndarray  # K×4×4: T_world_camera of every keyframe so far
+    loops: tuple[tuple[int, int], ...] = ()  # the rows of `keyframes` that each closed loop joins

@@ -115,6 +115,9 @@ class ScriptedOdometry:
     def result(self, k, time, shape):
         return live_result(k, time, shape)
 
+    def refine(self):
+        pass
+
     def poses(self):
         return np.array([true_camera(k) for k in range(self.count)])
 

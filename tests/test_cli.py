@@ -65,6 +65,11 @@ def test_an_error_is_one_line_on_stderr(tmp_path):
         ("run in --out out --intrinsics 60,60,32,24 --start 9", "leave none of its 4 frames"),
         ("run in --out out --intrinsics 60,60,32,24 --voxel nan", "voxel size must be"),
         ("run in in --out out --jobs 2 --view", "one run at a time"),
+        ("run in in --out out --save-map a", "--save-map takes one input"),
+        ("run in --out out --intrinsics 60,60,32,24 --save-map in/rgb.txt --overwrite", "not a dynvo map"),
+        ("run in --out out --intrinsics 60,60,32,24 --save-map in/rgb.txt/a", "not a folder that can be"),
+        ("run in --out out --intrinsics 60,60,32,24 --save-map out/camera.tum", "run's own files"),
+        ("run in --out out --intrinsics 60,60,32,24 --load-map in/rgb.txt", "is no dynvo map"),
         ("export in --to mcap --out bag", "in: not a folder of results"),
         ("eval in", "in: not a folder of results"),
     ],
@@ -86,12 +91,29 @@ def test_eval_needs_only_the_result_folder_or_a_true_path(dynvo, tmp_path):
     assert dynvo("eval out --truth moved/groundtruth.txt") == (0, output)
 
 
+@pytest.mark.slow
+def test_a_run_starts_in_a_saved_map_and_extends_it(dynvo, tmp_path):
+    scene = demo_scene(size=(240, 320))
+    views = [scene.render(k / 15) for k in range(14)]
+    for k, view in enumerate(views):
+        save(tmp_path / f"in/color/{k}.png", view.image)
+        save(tmp_path / f"in/depth/{k}.png", (1000 * view.depth).astype(np.uint16))
+    line = f"run in --intrinsics {','.join(map(str, scene.camera.intrinsics))} --depth-scale 1000"
+    line += " --rate 15 --save-map room.map"
+    assert dynvo(f"{line} --out a --stop 5")[0] == 0
+    assert "--load-map to extend it" in dynvo(f"{line} --out b")[0]
+    assert dynvo(f"{line} --out b --start 8 --load-map room.map")[0] == 0
+    truth = np.linalg.inv(views[0].pose) @ [view.pose for view in views[8:]]
+    assert load_results("b").poses == pytest.approx(truth, abs=0.01)
+    assert load_results("b").summary["loops"] == 1
+
+
 @pytest.fixture
 def scripted(monkeypatch):
     """Commands track with a script, and keep the settings that they would have passed on."""
     options = {}
 
-    def odometry(camera, config, imu=None):
+    def odometry(camera, config, imu=None, map=None):
         options.update(config.model_dump())
         return ScriptedOdometry(config=config)
 

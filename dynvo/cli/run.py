@@ -47,6 +47,10 @@ Ignore = Annotated[
     Path | None, Option(metavar="FILE", help="A picture that is white where nothing may be used.")
 ]
 Instances = Annotated[Path | None, Option(metavar="DIR", help="Your own segmentation of each image.")]
+SaveMap = Annotated[Path | None, Option(metavar="FILE", help="Save the keyframes' map, for --load-map.")]
+LoadMap = Annotated[
+    Path | None, Option(metavar="FILE", help="Start anywhere in this map, and use its world.")
+]
 Settings = Annotated[Path | None, Option(metavar="FILE", help="YAML, or a preset. Options override it.")]
 Threads = Annotated[int | None, Option(min=1, metavar="N", help="CPU threads for tracking.")]
 Jobs = Annotated[int | None, Option(min=1, metavar="N", help="Run this many inputs at once.")]
@@ -62,6 +66,8 @@ def run(
     masks: Masks = False,
     static_map: StaticMap = False,
     voxel: Voxel = None,
+    save_map: SaveMap = None,
+    load_map: LoadMap = None,
     overwrite: Overwrite = False,
     calibration: Calibration = None,
     intrinsics: Intrinsics = None,
@@ -93,6 +99,8 @@ def run(
         from dynvo.pipeline.fork_server import start_fork_server
 
         start_fork_server()
+    if save_map and len(sources) > 1:
+        raise InputError("--save-map takes one input; add the next with --load-map and --save-map")
     from dynvo.pipeline.job import Job
     from dynvo.pipeline.source import Source, absolute
 
@@ -112,11 +120,14 @@ def run(
         ignore=ignore_mask,
     )
     several = len(sources) > 1
+    maps = [path and path.absolute() for path in (load_map, save_map)]
     work = []
     for path in map(absolute, sources):
         options = given(instances=instances / Path(path).name if instances and several else instances)
         source = Source(path, options, start, stop, stride, imu=not no_imu)
-        work.append(Job(source, chosen, out, masks, static_map or voxel is not None, voxel, view, overwrite))
+        work.append(
+            Job(source, chosen, out, masks, static_map or voxel is not None, voxel, view, overwrite, *maps)
+        )
     if several or jobs or cluster:
         _run_all(work, out, jobs or 1, cluster)
     else:

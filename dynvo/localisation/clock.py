@@ -24,10 +24,11 @@ class Clock:
             0.0,
         )  # the frame that stalled, and how late the last may be, in seconds
 
-    def tick(self, stamp: float) -> None:
+    def tick(self, stamp: float, frames: int = 1) -> None:
+        """`frames` counts this one and those that were passed over before it."""
         stamped = stamp - self.times[-1]
-        usual = self._usual = median_low(self._intervals or [stamped])
-        self._intervals.append(stamped)
+        usual = self._usual = frames * median_low(self._intervals or [stamped])
+        self._intervals.append(stamped / frames)
         self.times.append(stamp)
         self.interval = self.alternative = stamped
         if stamped < BURST * usual and self._lateness > (usual - stamped) / 2:

@@ -1,87 +1,53 @@
 """Keyframes: samples of the static world that later frames are aligned against."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from itertools import combinations
+from collections.abc import Iterable
+from itertools import combinations, islice, product, takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from dynvo.direct.alignment import COARSE_TO_FINE, CORRELATION_FACTOR, FINE, NO_PRIOR, Alignment, align
+from dynvo.direct.alignment import COARSE_TO_FINE, CORRELATION_FACTOR, FINE, NO_PRIOR, align
 from dynvo.direct.frame import Frame
 from dynvo.direct.samples import SAMPLE, select_samples
 from dynvo.direct.self_calibration import SelfCalibration
 from dynvo.geometry.pinhole import project
 from dynvo.geometry.se3 import adjoint, inverse
-from dynvo.localisation.places import PlaceDescriptor
-from dynvo.localisation.pose_graph import PoseGraph
+from dynvo.localisation.corners import Corners, locate
+from dynvo.localisation.covisibility import Covisibility, Link, Pair, view_change
+from dynvo.localisation.keyframe import LANDMARKS, MIN_SUPPORT, Keyframe, Match, Query
+from dynvo.localisation.snapshot import Snapshot
 from dynvo.runtime.native import kernels, threads
 
-LANDMARKS = 48  # samples that stand for a keyframe when overlaps are judged
-MAX_KEYFRAMES = 200
-MIN_SUPPORT, MIN_INLIER_RATIO = 15, 0.35  # of a valid match: the inliers' weight, and their share
-SURE_INLIER_RATIO = 0.45  # of one that had no pose to start from
+LOCAL_LENGTH = 4  # a change of view: further along the links, drift may exceed what an alignment mends
+LOCAL_KEYFRAMES, MOST_SEARCHED = 100, 600
 USED_AT_ONCE = 3
 HALF_OVERLAP_PARALLAX = 0.25  # radians of parallax at which a landmark counts half
 MIN_OVERLAP = 0.15
 GOOD_OVERLAP = 0.6  # of the best one
-WINDOW = 24  # keyframes that are adjusted at once
 READOUT_SIGMA, MIN_READOUT_SIGMA = 0.03, 0.002  # seconds: at first, and at last
 IDENTITY = np.eye(4)
 
 
-@dataclass
-class Keyframe:
-    number: int  # its row in `Keyframes.T_world_keyframe` and `Keyframes.submaps`
-    samples: np.ndarray  # `select_samples`, in its own camera
-    place: PlaceDescriptor
-    last_used: float  # the time of the last frame that was aligned against it
-    weight: float  # of all its samples
-    twist: np.ndarray  # its camera's, per second
+class LocalMap(NamedTuple):
+    """The keyframes that a short path of links joins to one in their middle."""
 
-    @cached_property
-    def landmarks(self) -> np.ndarray:
-        return self.samples[np.linspace(0, len(self.samples) - 1, LANDMARKS).astype(int), :3]
+    numbers: list[int]  # of those whose views are nearest to its own, the nearest first
+    ways: dict[int, float]  # for all of them, by number: the length of that path
 
 
-class Query(NamedTuple):
-    """A frame that is to be aligned against keyframes."""
-
-    frame: Frame
-    weights: np.ndarray  # of its cells
-    twist: np.ndarray  # its camera's, per second, which a rolling shutter turns into shear
-
-
-@dataclass
-class Match:
-    """A frame aligned against some keyframes at once."""
-
-    query: Query
-    keyframes: list[Keyframe]
-    T_world_camera: np.ndarray
-    alignment: Alignment
-    samples: np.ndarray  # of all those keyframes, in the camera that the alignment started from
-    readout_jacobians: np.ndarray  # 3×N: how they move with the readout time
-
-    @property
-    def is_valid(self) -> bool:
-        inliers = self.alignment.inliers
-        return inliers.support >= max(MIN_SUPPORT, MIN_INLIER_RATIO * inliers.shown)
-
-    @property
-    def is_sure(self) -> bool:
-        inliers = self.alignment.inliers
-        return inliers.support >= max(MIN_SUPPORT, SURE_INLIER_RATIO * inliers.shown)
+NO_LOCAL_MAP = LocalMap([], {})
 
 
 class Keyframes:
-    """The map. A keyframe keeps its number and its pose for good, and its samples while there is room."""
+    """A keyframe keeps its number, its pose and its links for good. The mapper adjusts the poses."""
 
     def __init__(self) -> None:
         self.T_world_keyframe = np.empty((0, 4, 4))  # of every keyframe there has been, by number
         self.submaps = np.empty(0, int)
-        self.kept: list[Keyframe] = []  # those that still have their samples, oldest first
-        self.graph = PoseGraph()
+        self.inverse_depths = np.empty(0)  # the mean of each one's view
+        self.kept: dict[int, Keyframe] = {}  # by number: those that still have their samples
+        self.graph = Covisibility()
+        self.local = NO_LOCAL_MAP  # which the camera is tracked against
         # Seconds from the top row's exposure to the bottom one's. A rotation shears a rolling shutter's
         # image, which looks like a translation of centimetres.
         self.readout = SelfCalibration(
@@ -91,32 +57,43 @@ class Keyframes:
     def add(
         self, query: Query, T_world_camera: np.ndarray, belief: np.ndarray, submap: int
     ) -> Keyframe | None:
-        """None if too little of the frame is static. The least recently used keyframe makes room."""
+        """None if too little of the frame is static."""
         frame = query.frame
         samples = select_samples(frame, belief)
         if (weight := float(samples[:, 3].sum())) < 2 * MIN_SUPPORT:
             return None
-        if len(self.kept) == MAX_KEYFRAMES:
-            self.kept.pop(min(range(MAX_KEYFRAMES), key=lambda n: self.kept[n].last_used))
-        number = len(self.submaps)
-        self.kept.append(Keyframe(number, samples, PlaceDescriptor(frame), frame.time, weight, query.twist))
+        number, snapshot = len(self.submaps), Snapshot(frame, query.weights)
+        self.kept[number] = Keyframe(number, samples, snapshot, frame.time, weight, query.twist)
         self.T_world_keyframe = np.concatenate([self.T_world_keyframe, T_world_camera[None]])
         self.submaps = np.append(self.submaps, submap)
-        return self.kept[-1]
+        self.inverse_depths = np.append(self.inverse_depths, frame.mean_inverse_depth)
+        return self.kept[number]
 
-    def numbered(self, number: int) -> Keyframe | None:
-        return next((keyframe for keyframe in reversed(self.kept) if keyframe.number == number), None)
+    def made_at(self, time: float) -> Keyframe | None:
+        """The newest keyframe, if it is the frame of that time."""
+        newest = self.kept.get(len(self.submaps) - 1)
+        return newest if newest and newest.snapshot and newest.snapshot.time == time else None
 
     def revise_twist(self, time: float, twist: np.ndarray) -> None:
         """Of the keyframe that was made at that time, if any: the step after it shows its twist better."""
-        if self.kept and self.kept[-1].place.time == time:
-            self.kept[-1].twist = twist
+        if keyframe := self.made_at(time):
+            keyframe.twist = twist
+
+    def around(self, number: int) -> LocalMap:
+        near = takewhile(lambda found: found[0] < LOCAL_LENGTH, self.graph.nearest(number))
+        lengths, numbers, _ = map(np.array, zip(*islice(near, MOST_SEARCHED), strict=True))
+        T_own_other = inverse(self.T_world_keyframe[number]) @ self.T_world_keyframe[numbers]
+        nearest = view_change(T_own_other, self.inverse_depths[number]).argsort(kind="stable")
+        return LocalMap(
+            numbers[nearest[:LOCAL_KEYFRAMES]].tolist(),
+            dict(zip(numbers.tolist(), lengths.tolist(), strict=True)),
+        )
 
     def overlapping(
-        self, frame: Frame, T_world_camera: np.ndarray, submap: int
+        self, frame: Frame, T_world_camera: np.ndarray, numbers: Iterable[int]
     ) -> tuple[list[Keyframe], float]:
-        """The submap's keyframes that best cover the view from this pose, and the best overlap, up to 1."""
-        here = [keyframe for keyframe in self.kept if self.submaps[keyframe.number] == submap]
+        """Those of these keyframes that best cover the view from this pose, and the best overlap, up to 1."""
+        here = [self.kept[number] for number in sorted(numbers) if number in self.kept]
         if not here:
             return [], 0
         T_camera_keyframe = inverse(T_world_camera) @ self.T_world_keyframe[[k.number for k in here]]
@@ -142,23 +119,30 @@ class Keyframes:
         passes: list[tuple[int, int, int]] = COARSE_TO_FINE,
     ) -> Match:
         """Refines the frame's pose from this one, of which `prior` is the information."""
-        sets, readout = [keyframe.samples for keyframe in keyframes], float(self.readout.values[0])
         T_camera_keyframe = inverse(T_world_camera) @ self.T_world_keyframe[[k.number for k in keyframes]]
+        samples, by_readout, by_depth = self.place_samples(keyframes, query, T_camera_keyframe)
+        found = align(samples, query.frame, IDENTITY, query.weights, prior, passes, depth_jacobians=by_depth)
+        return Match(query, keyframes, T_world_camera @ inverse(found.motion), found, samples, by_readout)
+
+    def match_corners(self, keyframe: Keyframe, query: Query, corners: Corners) -> Match | None:
+        """With no pose to start from. `corners` are the frame's."""
+        if (T_camera_keyframe := locate(keyframe.find_corners(), corners, query.frame.camera)) is None:
+            return None
+        rough = self.T_world_keyframe[keyframe.number] @ inverse(T_camera_keyframe)
+        match = self.match([keyframe], query, rough)
+        return match if match.is_sure else None
+
+    def place_samples(
+        self, keyframes: list[Keyframe], query: Query, T_camera_keyframe: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """Where the frame's rolling shutter would show them, and their Jacobians by readout and by depth."""
+        sets, readout = [keyframe.samples for keyframe in keyframes], float(self.readout.values[0])
         twists = np.array([*(keyframe.twist for keyframe in keyframes), query.twist])
         samples = np.empty((sum(map(len, sets)), SAMPLE), np.float32)
         by_readout, by_depth = np.empty((2, 3, len(samples)), np.float32)
         placed = samples, by_readout, by_depth
         kernels.place_samples(query.frame.view, sets, T_camera_keyframe, twists, readout, *placed, threads())
-        found = align(samples, query.frame, IDENTITY, query.weights, prior, passes, depth_jacobians=by_depth)
-        return Match(query, keyframes, T_world_camera @ inverse(found.motion), found, samples, by_readout)
-
-    def locate(self, keyframe: Keyframe, query: Query, place: PlaceDescriptor) -> Match | None:
-        """Matches the frame against one keyframe, with no pose to start from."""
-        if (T_camera_keyframe := keyframe.place.locate(place)) is None:
-            return None
-        rough = self.T_world_keyframe[keyframe.number] @ inverse(T_camera_keyframe)
-        match = self.match([keyframe], query, rough)
-        return match if match.is_sure else None
+        return placed
 
     def revise(self, match: Match, belief: np.ndarray) -> float:
         """Samples take on the belief in the surface that they land on. Those seen through lose their weight.
@@ -179,29 +163,45 @@ class Keyframes:
     def learn_readout(self, match: Match) -> None:
         self.readout.learn(match.samples, match.query.frame, match.alignment.motion, match.readout_jacobians)
 
-    def add_constraints(self, match: Match, added: Keyframe | None) -> None:
-        """Aligns the frame against each keyframe alone, which links them in pairs, and adjusts the graph."""
+    def measure_links(self, match: Match, own: int | None) -> dict[Pair, Link]:
+        """Aligns the frame against each keyframe alone. That links them to it, if it is keyframe `own`.
+
+        Otherwise it links them to each other.
+        """
         views = []  # a keyframe's number, T_camera_keyframe, and its covariance in this camera
-        for keyframe in sorted(match.keyframes, key=lambda keyframe: keyframe.number):
+        for keyframe in match.keyframes:
             alone = self.match([keyframe], match.query, match.T_world_camera, passes=FINE)
             if alone.is_valid:
                 covariance = np.linalg.inv(alone.alignment.information / CORRELATION_FACTOR + np.eye(6))
                 T_camera_keyframe = inverse(alone.T_world_camera) @ self.T_world_keyframe[keyframe.number]
                 views.append((keyframe.number, T_camera_keyframe, covariance))
-        pairs = [(view, (added.number, IDENTITY, 0)) for view in views] if added else combinations(views, 2)
-        for (first, T_camera_first, a), (second, T_camera_second, b) in pairs:
-            to_camera = adjoint(T_camera_first)
-            information = to_camera.T @ np.linalg.inv(a + b) @ to_camera
-            self.graph.link(first, second, inverse(T_camera_first) @ T_camera_second, information)
-        recent = sorted(self.kept, key=lambda keyframe: -keyframe.last_used)[:WINDOW]
-        self.T_world_keyframe = self.graph.adjusted(self.T_world_keyframe, [k.number for k in recent])
+        itself = [] if own is None else [(own, IDENTITY, np.zeros((6, 6)))]
+        links = {}
+        for pair in product(views, itself) if itself else combinations(views, 2):
+            (first, T_camera_first, a), (second, T_camera_second, b) = sorted(pair)
+            links[first, second] = self._link(first, T_camera_first, T_camera_second, a + b)
+        return links
+
+    def link_loosely(self, added: int, covariance: np.ndarray) -> None:
+        """To the one before it in its submap, as their poses are: a submap must hang together."""
+        if len(earlier := np.flatnonzero(self.submaps[:added] == self.submaps[added])):
+            first = int(earlier[-1])
+            T_camera_first = inverse(self.T_world_keyframe[added]) @ self.T_world_keyframe[first]
+            self.graph.add((first, added), self._link(first, T_camera_first, IDENTITY, covariance))
+
+    def _link(
+        self, first: int, T_camera_first: np.ndarray, T_camera_second: np.ndarray, covariance: np.ndarray
+    ) -> Link:
+        to_camera, T_first_second = adjoint(T_camera_first), inverse(T_camera_first) @ T_camera_second
+        length = float(view_change(T_first_second, self.inverse_depths[first]))
+        return Link(T_first_second, to_camera.T @ np.linalg.inv(covariance) @ to_camera, length)
 
     def share_under(self, mask: np.ndarray) -> float:
         """Of the most recently used keyframe's weight: the share on these working pixels."""
-        if not self.kept:
+        keyframe = max(self.kept.values(), key=lambda keyframe: keyframe.last_used, default=None)
+        if not keyframe or not keyframe.snapshot:
             return 0
-        keyframe = max(self.kept, key=lambda keyframe: keyframe.last_used)
-        u, v, _ = project(keyframe.place.camera, IDENTITY, keyframe.samples[:, :3]).round().astype(int)
+        u, v, _ = project(keyframe.snapshot.camera, IDENTITY, keyframe.samples[:, :3]).round().astype(int)
         return float(np.average(mask[v, u], weights=keyframe.samples[:, 3] + 1e-9))
 
     def join(self, submap: int, older: int, T_old_new: np.ndarray) -> None:
@@ -209,5 +209,6 @@ class Keyframes:
         self.T_world_keyframe[moved], self.submaps[moved] = T_old_new @ self.T_world_keyframe[moved], older
 
     def forget(self, since: float) -> None:
-        """Drops the samples of those that were used at that time or later."""
-        self.kept = [keyframe for keyframe in self.kept if keyframe.last_used < since]
+        """Drops the samples of those that were used at that time or later, unless a saved map gave them."""
+        self.kept = {n: k for n, k in self.kept.items() if k.last_used < since or not k.snapshot}
+        self.local = NO_LOCAL_MAP

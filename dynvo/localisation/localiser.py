@@ -10,12 +10,12 @@ from dynvo.direct.observability import twist_units
 from dynvo.geometry.se3 import inverse
 from dynvo.localisation.clock import Clock
 from dynvo.localisation.inertial import Inertial
-from dynvo.localisation.keyframes import Keyframes, Query
+from dynvo.localisation.keyframe import Keyframe, Query
+from dynvo.localisation.keyframes import NO_LOCAL_MAP, Keyframes
 from dynvo.localisation.measurement import Fix, Situation, Step, measure_pose, measure_step
 from dynvo.localisation.motion_model import MotionModel
-from dynvo.localisation.path import UNANCHORED, Path, Row
+from dynvo.localisation.path import LONGEST_MEND, UNANCHORED, Path, Row
 from dynvo.localisation.pose_filter import PoseFilter
-from dynvo.localisation.relocaliser import Relocaliser
 from dynvo.localisation.submaps import Submaps
 from dynvo.localisation.uncertainty import WEAK_ABOVE, RecentDrift, step_sigmas
 from dynvo.segmentation.backdrop import Overturn
@@ -24,6 +24,7 @@ from dynvo.segmentation.segmenter import Segmentation
 
 NEW_KEYFRAME_BELOW = 0.7  # overlap with the best one, or share of the static view that they cover
 READOUT_EVERY, CONSTRAIN_EVERY = 2, 8  # frames
+RESTING = 3  # pixels a second
 PROBATION = 2  # frames that are weak after a lost one
 WIDE_BASELINE_FRAMES = 2  # after the last measured one, in which corners may stand in for the flow
 STUCK_SHARE, STUCK_SIGMA = 0.3, 0.1  # of a keyframe's weight; radians or scene depths that were missed
@@ -38,27 +39,34 @@ class Localiser:
         self.inertial = Inertial(imu)
         self.fix = Fix(np.eye(4), np.eye(4), 1e-12 * np.eye(6), "ok")
         self.T_odom_camera = np.eye(4)
-        self._relocaliser, self._drift = Relocaliser(self.keyframes), RecentDrift()
+        self._drift, self._found_again = RecentDrift(), False
         self._probation = self._unmeasured = 0  # frames: still to be weak, and since the last measured one
-        self._anchor, self._variance = UNANCHORED, 1e-12  # for the path
+        self.anchor, self._variance = UNANCHORED, 1e-12  # for the path
 
     def begin(self, frame: Frame, belief: np.ndarray, imu_rows: np.ndarray | None) -> None:
-        self.clock, self._query = Clock(frame.time), Query(frame, belief, np.zeros(6))
+        self.clock, self.query = Clock(frame.time), Query(frame, belief, np.zeros(6))
         self._units = twist_units(frame)
         self.motion = MotionModel(np.eye(4), self._units)
         self.inertial.predict(frame.time, imu_rows)
         self.accept(belief)
 
+    @property
+    def is_moving(self) -> bool:
+        """Whether the camera is tracked, and fast enough for its image to change."""
+        if not self.path or self.fix.status == "lost":
+            return False
+        return bool(np.abs(self.motion.twist / self._units).max() * self.query.frame.camera.fx > RESTING)
+
     def was_stuck_to(self, obstruction: np.ndarray | None) -> bool:
-        """Whether the pose has rested on these pixels, which show the lens. The map is then given up."""
+        """Whether the pose has rested on these pixels, which show the lens. Its keyframes then go."""
         if obstruction is None or self.keyframes.share_under(obstruction) < STUCK_SHARE:
             return False
-        self._abandon(-np.inf, self.fix.T_world_camera)
+        self._abandon(self.clock.times[-1] - LONGEST_MEND, self.fix.T_world_camera)
         self.submaps.start(self.fix.T_world_camera, np.diag((STUCK_SIGMA * self._units) ** 2))
         return True
 
-    def predict(self, frame: Frame, imu_rows: np.ndarray | None) -> Prediction:
-        self.clock.tick(frame.time)
+    def predict(self, frame: Frame, imu_rows: np.ndarray | None, frames: int) -> Prediction:
+        self.clock.tick(frame.time, frames)
         self.motion.predict(self.clock.interval)
         self.inertial.predict(frame.time, imu_rows)
         if frame.measured.any():
@@ -88,27 +96,50 @@ class Localiser:
 
     def accept(self, belief: np.ndarray) -> None:
         """Adds the fix to the path, and keeps the frame if the keyframes cover it poorly."""
-        fix, match, keyframes, added = self.fix, self.fix.match, self.keyframes, None
+        fix, match, keyframes = self.fix, self.fix.match, self.keyframes
         covered = min(fix.overlap, keyframes.revise(match, belief)) if match else 0
         if match:
-            self._anchor, self._variance = match.keyframes[0].number, fix.covariance[:3, :3].trace() / 3
+            self.anchor, self._variance = match.keyframes[0].number, fix.covariance[:3, :3].trace() / 3
             if fix.status == "ok" and len(self.path) % READOUT_EVERY == 0:
                 keyframes.learn_readout(match)
         if self.use_keyframes and fix.measured and covered < NEW_KEYFRAME_BELOW:
-            added = keyframes.add(self._query, fix.T_world_camera, belief, self.submaps.current)
-            self._anchor = added.number if added else self._anchor
+            self.keep(belief)
+        elif match and (len(self.path) + 1) % CONSTRAIN_EVERY == 0:
+            self._constrain(None)
         pose = fix.T_world_camera
-        if self._anchor != UNANCHORED:
-            pose = inverse(keyframes.T_world_keyframe[self._anchor]) @ pose
+        if self.anchor != UNANCHORED:
+            pose = inverse(keyframes.T_world_keyframe[self.anchor]) @ pose
         row = Row(
-            self._anchor, pose, fix.T_previous_camera, self._variance, fix.measured, self.submaps.current
+            self.anchor, pose, fix.T_previous_camera, self._variance, fix.measured, self.submaps.current
         )
         self.path.rows.append(row)
-        if match and (added or len(self.path) % CONSTRAIN_EVERY == 0):
-            keyframes.add_constraints(match, added)
         self.T_odom_camera = self.T_odom_camera @ fix.T_previous_camera
         if fix.measured:
             self.inertial.start(fix.T_world_camera)
+
+    def keep(self, belief: np.ndarray) -> Keyframe | None:
+        """The frame as a keyframe, unless too little of it is static."""
+        if keyframe := self.keyframes.made_at(self.query.frame.time):
+            return keyframe
+        if keyframe := self.keyframes.add(self.query, self.fix.T_world_camera, belief, self.submaps.current):
+            self.anchor = keyframe.number
+            self._constrain(keyframe.number)
+        return keyframe
+
+    def move(self, T_new_old: np.ndarray) -> None:
+        """Between two frames: the keyframes in use have been moved so, and the camera follows them."""
+        self.fix = self.fix._replace(T_world_camera=(pose := T_new_old @ self.fix.T_world_camera))
+        self.motion.T_world_camera = pose
+        self.inertial.place(pose)
+        self.keyframes.local = self.keyframes.around(self.anchor)
+
+    def join(self, submap: int, older: int, T_old_new: np.ndarray) -> None:
+        """Between two frames: moves a submap into an older one. The camera is in either."""
+        leaving = submap == self.submaps.current
+        self.keyframes.join(submap, older, T_old_new)
+        self.path.join(self.submaps.join(submap, older), T_old_new)
+        self.move(T_old_new if leaving else np.eye(4))
+        self._found_again = leaving
 
     def covariance(self) -> np.ndarray:
         """Of the last pose: its own error, its keyframes', and that of the guesses under its submap."""
@@ -126,6 +157,16 @@ class Localiser:
     def final_submaps(self) -> np.ndarray:
         return self.submaps.after_joins([row.submap for row in self.path.rows])
 
+    def _constrain(self, added: int | None) -> None:
+        """Links the keyframes that the frame matches, to it if it was added, and renews the local map."""
+        keyframes, fix = self.keyframes, self.fix
+        links = keyframes.measure_links(fix.match, added) if fix.match else {}
+        for pair, link in links.items():
+            keyframes.graph.add(pair, link)
+        if added is not None and not links:
+            keyframes.link_loosely(added, fix.covariance + np.diag((WEAK_ABOVE * self._units) ** 2))
+        keyframes.local = keyframes.around(self.anchor)
+
     def _source(self) -> PoseFilter:
         """What carries the pose when the images do not."""
         return self.inertial.filter if self.inertial.is_usable and self.inertial.filter else self.motion
@@ -137,24 +178,22 @@ class Localiser:
         timed = motion is not source.T_previous_camera and self.motion.steady
         clock.settle(partial(self.motion.misfit, motion, self._units) if timed else None)
         start, _, end = self.motion.twists(motion, clock.interval)
-        self.keyframes.revise_twist(self._query.frame.time, start)
-        self._query = Query(segmentation.flow.frame, segmentation.static.weights, end)
+        self.keyframes.revise_twist(self.query.frame.time, start)
+        self.query = Query(segmentation.flow.frame, segmentation.static.weights, end)
         recent = (
-            None
-            if step or self._unmeasured >= WIDE_BASELINE_FRAMES
-            else self.keyframes.numbered(self._anchor)
+            None if step or self._unmeasured >= WIDE_BASELINE_FRAMES else self.keyframes.kept.get(self.anchor)
         )
-        known = self._query, self.fix, source, self._prediction
-        return Situation(*known, clock.interval, self._units, self.submaps.current, recent)
+        known = self.query, self.fix, source, self._prediction
+        return Situation(*known, clock.interval, self._units, recent)
 
     def _follow(self, fix: Fix) -> Fix:
-        """Acts on a measured fix: it may start a submap, or find an older one."""
+        """Acts on a measured fix: it may start a submap."""
         if not fix.match and self._unmeasured:
             fix = self._restart(fix)
         else:
             self.inertial.observe_pose(fix.T_world_camera, fix.covariance)
-        if self.submaps.current:
-            fix = self._relocalise(fix)
+        if self._found_again:
+            fix, self._found_again = fix.doubted("an earlier submap was found again"), False
         if self._probation and fix.status == "ok":
             fix = fix.doubted("just after a loss")
         self._probation, self._unmeasured = max(self._probation - 1, 0), 0
@@ -167,7 +206,7 @@ class Localiser:
 
     def _restart(self, fix: Fix) -> Fix:
         """Goes on from a coasted pose. After a lost frame, only an IMU keeps it close."""
-        covariance = np.diag(step_sigmas(self._query.frame, self._units, self.clock.interval, True) ** 2)
+        covariance = np.diag(step_sigmas(self.query.frame, self._units, self.clock.interval, True) ** 2)
         self.inertial.observe_step(fix.T_previous_camera, covariance)
         bridged = self._source() is not self.motion
         pose = self._source().T_world_camera if bridged else fix.T_world_camera
@@ -176,22 +215,9 @@ class Localiser:
             self.submaps.loosen(pose, self.fix.covariance)
         else:
             self.submaps.start(pose, self.fix.covariance)
-            self._anchor = UNANCHORED
+            self.anchor, self.keyframes.local = UNANCHORED, NO_LOCAL_MAP
         self.inertial.place(pose)
         return fix._replace(T_world_camera=pose, covariance=covariance, reason="restarted from a guess")
-
-    def _relocalise(self, fix: Fix) -> Fix:
-        pose, submap = fix.T_world_camera, self.submaps.current
-        if not (found := self._relocaliser.search(self._query, pose, submap, self.submaps.covariance(pose))):
-            return fix
-        older, match = found
-        T_old_new = match.T_world_camera @ inverse(pose)
-        self.keyframes.join(submap, older, T_old_new)
-        self.path.join(submap, T_old_new)
-        self.submaps.join(older)
-        self.inertial.place(match.T_world_camera)
-        fix = fix._replace(T_world_camera=match.T_world_camera, match=match, overlap=1)
-        return fix.doubted("an earlier submap was found again")
 
     def _coast(self, step: Step | None, reason: str) -> Fix:
         """Takes the step in the directions in which it was observed, and the prediction for the rest."""
@@ -224,4 +250,4 @@ class Localiser:
         self.inertial.stop()
         self.fix = self.fix._replace(T_world_camera=T_world_camera)
         self.motion = MotionModel(T_world_camera, self._units)
-        self._anchor, self._probation = UNANCHORED, PROBATION
+        self.anchor, self._probation = UNANCHORED, PROBATION

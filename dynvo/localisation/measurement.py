@@ -6,8 +6,9 @@ import numpy as np
 
 from dynvo.direct.observability import partial_information
 from dynvo.geometry.se3 import adjoint, inverse, to_vector
-from dynvo.localisation.keyframes import Keyframe, Keyframes, Match, Query
-from dynvo.localisation.places import PlaceDescriptor
+from dynvo.localisation.corners import frame_corners
+from dynvo.localisation.keyframe import Keyframe, Match, Query
+from dynvo.localisation.keyframes import Keyframes
 from dynvo.localisation.pose_filter import PoseFilter
 from dynvo.localisation.uncertainty import WEAK_ABOVE, fit_covariance, motion_covariance, step_sigmas
 from dynvo.result import Status
@@ -59,7 +60,6 @@ class Situation(NamedTuple):
     prediction: Prediction
     interval: float  # seconds
     units: np.ndarray  # `twist_units`
-    submap: int
     recent: Keyframe | None  # if the camera was at it so lately that corners may stand in for the flow
 
 
@@ -91,7 +91,7 @@ def _match(keyframes: Keyframes, now: Situation, T_previous_camera: np.ndarray |
         if T_previous_camera is None
         else now.last.T_world_camera @ T_previous_camera
     )
-    nearby, overlap = keyframes.overlapping(frame, guess, now.submap)
+    nearby, overlap = keyframes.overlapping(frame, guess, keyframes.local.numbers)
     prior = np.diag(step_sigmas(frame, now.units, now.interval, stepped) ** -2.0)
     if not nearby or not (match := keyframes.match(nearby, now.query, guess, prior)).is_valid:
         return None
@@ -104,7 +104,7 @@ def _match(keyframes: Keyframes, now: Situation, T_previous_camera: np.ndarray |
 
 def _match_corners(keyframes: Keyframes, now: Situation) -> Fix | None:
     """Across a step too long for the flow, if the camera can have made it."""
-    match = now.recent and keyframes.locate(now.recent, now.query, PlaceDescriptor(now.query.frame))
+    match = now.recent and keyframes.match_corners(now.recent, now.query, frame_corners(now.query.frame))
     if not match or not now.prediction.allows(inverse(now.last.T_world_camera) @ match.T_world_camera):
         return None
     return _judge(now, match, None).doubted("found by corners alone")

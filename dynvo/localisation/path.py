@@ -51,12 +51,10 @@ class Path:
             self.rows[k] = self.rows[k]._replace(anchor=UNANCHORED, T_anchor_camera=pose)
         return mended
 
-    def join(self, submap: int, T_old_new: np.ndarray) -> None:
-        """Moves that submap's last poses, where no keyframe does so."""
-        for k in reversed(range(len(self))):
-            if (row := self.rows[k]).submap < submap:
-                return
-            if row.anchor == UNANCHORED:
+    def join(self, submaps: set[int], T_old_new: np.ndarray) -> None:
+        """Moves those submaps' poses, where no keyframe does so."""
+        for k, row in enumerate(self.rows):
+            if row.anchor == UNANCHORED and row.submap in submaps:
                 self.rows[k] = row._replace(T_anchor_camera=T_old_new @ row.T_anchor_camera)
 
     def adjusted(self, T_world_keyframe: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -25,9 +25,12 @@ class Submaps:
         to_world = adjoint(T_world_camera)
         self._covariances[self.current] = self._covariances[self.current] + to_world @ covariance @ to_world.T
 
-    def join(self, older: int) -> None:
-        self._joined = [older if submap == self.current else submap for submap in self._joined]
-        self.current = older
+    def join(self, submap: int, older: int) -> set[int]:
+        """Returns the numbers under which poses of that submap were recorded."""
+        parts = {number for number, joined in enumerate(self._joined) if joined == submap}
+        self._joined = [older if joined == submap else joined for joined in self._joined]
+        self.current = self._joined[self.current]
+        return parts
 
     def covariance(self, T_world_camera: np.ndarray) -> np.ndarray:
         """What the current submap's own place adds to this pose's covariance."""

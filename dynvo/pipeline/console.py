@@ -21,6 +21,7 @@ ROWS = (
     ("calibration", "{calibration}"),
     ("frames", "{frames}: {status_counts}"),
     ("path", "in {pieces} pieces, whose relative poses are guesses; see submap in frames.csv"),
+    ("loops", "{closed_loops} closed"),
     ("dropped", "{dropped_frames} frames, to keep up"),
     ("exported", "{exported_frames} frames"),
     ("static points", "{points}"),
@@ -190,6 +191,8 @@ def _notes(summary: dict[str, Any]) -> list[str]:
 def _filled(patterns: Iterable[tuple[str, str]], summary: dict[str, Any]) -> dict[str, str]:
     """By label, the patterns for which the summary or its scores have every value."""
     texts = {}
+    if summary.get("loops"):
+        summary = summary | {"closed_loops": summary["loops"]}
     if summary.get("submaps", 1) > 1:
         summary = summary | {"pieces": summary["submaps"]}
     for label, pattern in patterns:

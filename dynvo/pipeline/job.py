@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
@@ -33,6 +34,8 @@ class Job:
     voxel: float | None = None
     view: bool = False
     overwrite: bool = False
+    load_map: Path | None = None
+    save_map: Path | None = None
 
     def run(
         self, sequence: Sequence, stop: "Flag | None" = None, on_frame: Callable[..., None] = lambda _: None
@@ -44,11 +47,13 @@ class Job:
         instances = self.source.options.get("instances")
         if instances and Path(instances).resolve() == (self.out / layout.MASKS).resolve():
             raise OutputError(f"{instances}: is an input, and would be replaced; give --out another folder")
+        self._check_save_map()
         about = {"input": asdict(self.source), "fingerprint": self.fingerprint(sequence)}
         options = {
-            name: getattr(self, name) for name in ("masks", "static_map", "voxel", "view", "overwrite")
+            name: getattr(self, name)
+            for name in ("masks", "static_map", "voxel", "view", "overwrite", "save_map")
         }
-        odometry = Odometry(sequence.camera, self.config, imu=sequence.imu)
+        odometry = Odometry(sequence.camera, self.config, imu=sequence.imu, map=self.load_map)
         return track_sequence(
             sequence, odometry, self.out, on_frame=on_frame, stop=stop, about=about, **options
         )
@@ -67,13 +72,34 @@ class Job:
         if self.overwrite or not self._is_same(sequence) or summary["state"] != "complete":
             return None
         folder = OutputFolder(self.out)
-        whole = folder.is_whole(layout.run_files(plots=False))
+        whole = folder.is_whole(layout.run_files(plots=False)) and (
+            not self.save_map or self.save_map.exists()
+        )
         scored = "scores" in summary or not folder.owns(layout.TRUE_CAMERA)
         return summary | {"skipped_run": True} if scored and whole else None
 
     def renewed(self, sequence: Sequence) -> "Job":
         """It may replace what an earlier try of the same job left."""
         return replace(self, overwrite=self.overwrite or self._is_same(sequence))
+
+    def _check_save_map(self) -> None:
+        """Now, and not after hours of tracking. A map may replace the one that it extends."""
+        from dynvo.mapping.map_file import is_map
+
+        if not (path := self.save_map):
+            return
+        if not self.config.keyframes:
+            raise OutputError("--save-map needs the setting keyframes")
+        if path.parent.resolve() == self.out.resolve() and re.fullmatch(layout.run_files(), path.name):
+            raise OutputError(f"{path}: is one of the run's own files; give --save-map another name")
+        if path.exists() and not is_map(path):
+            raise OutputError(f"{path}: exists and is not a dynvo map; give --save-map another name")
+        extended = self.load_map and self.load_map.resolve() == path.resolve()
+        if path.exists() and not (self.overwrite or extended):
+            raise OutputError(f"{path}: exists; add --overwrite to replace it, or --load-map to extend it")
+        folder = next(parent for parent in path.parents if parent.exists())
+        if not (folder.is_dir() and os.access(folder, os.W_OK)):
+            raise OutputError(f"{path}: {folder} is not a folder that can be written to")
 
     def _is_same(self, sequence: Sequence) -> bool:
         earlier = read_summary(self.out).get("fingerprint")
@@ -85,6 +111,7 @@ class Job:
             return None
         options = self.source.options
         files = [self.config.weights, options.get("ignore", ""), *options.get("calibration", [])]
+        files.append(self.load_map or "")
         facts = [version("dynvo"), asdict(self.source), asdict(sequence.camera), len(sequence)]
         facts += [
             self.config.model_dump(mode="json", exclude={"threads"}),

@@ -47,6 +47,7 @@ def track_sequence(
     voxel: float | None = None,
     view: bool = False,
     overwrite: bool = False,
+    save_map: Path | str | None = None,
     on_frame: Callable[[Result], None] = lambda result: None,
     stop: Flag | None = None,
     about: dict[str, Any] | None = None,
@@ -54,7 +55,7 @@ def track_sequence(
     """Track with a fresh `odometry`, write the results to `out`, score them, and return the summary.
 
     Setting `stop` ends the run after the current frame. However it ends, the finished frames are kept.
-    `voxel` is the map's spacing in metres. `about` is added to the summary.
+    `voxel` is the static map's spacing in metres. `about` is added to the summary.
     """
     folder, mount, notes = OutputFolder(out), odometry.config.camera_to_body, []
     try:
@@ -96,7 +97,7 @@ def track_sequence(
         lens = Lens(sequence.camera, first.image.shape, odometry.config.working_pixels)
         outputs = Outputs(writer, lens, static_map, watched, 0 if sequence.live else ROW_PATIENCE)
         outputs.add(first)
-        started, state = perf_counter(), "failed"
+        started, state, sound = perf_counter(), "failed", True
         window = Window(outputs.recorder.path) if watched else None
         if window:
             ending.callback(window.finish)
@@ -109,10 +110,12 @@ def track_sequence(
                     if stopped := bool(stop and stop.is_set()):
                         break
             state = "interrupted" if stopped else "complete"
-        except KeyboardInterrupt:
-            state = "interrupted"
+        except KeyboardInterrupt:  # perhaps in the middle of a frame, which leaves the map unsound
+            state, sound = "interrupted", False
             raise
         finally:
+            if sound:
+                odometry.refine()
             if window and window.process.poll():
                 notes.append("the viewer failed; the recording is not affected")
             described = odometry.describe()
@@ -126,6 +129,8 @@ def track_sequence(
                 "tracking_ms": {f"p{p}": 1000 * np.percentile(seconds, p) for p in (50, 99)},
             }
             outputs.finish(odometry, state, described | report, voxel)
+            if save_map and sound:
+                odometry.save_map(save_map)
         if not truth:
             return writer.summary | {"scores": {}}
         from dynvo.evaluation.report import score_folder  # slow to load

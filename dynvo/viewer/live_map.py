@@ -12,6 +12,7 @@ from dynvo.viewer.entries import Entries, Entry, Shown
 
 SPACING = 2  # times that of the views of map.ply
 SAME_DEPTH = 0.03
+NEGLIGIBLE = 0.005  # metres or radians
 COARSER = 1.5  # than the voxels of map.ply
 POINTS_A_FRAME, MOST_AT_ONCE = 1000, 20_000  # a point takes 16 bytes
 REMEMBERED = 200_000  # voxels: a place that was left longer ago is drawn again
@@ -19,7 +20,8 @@ REMEMBERED = 200_000  # voxels: a place that was left longer ago is drawn again
 
 class LiveMap:
     def __init__(self, lens: Lens) -> None:
-        self.lens, self.pieces, self.voxel = lens, 0, 0.0
+        self.lens, self.voxel = lens, 0.0
+        self.pieces: list[tuple[int, np.ndarray]] = []  # each one's frame, and that frame's live pose
         self.filled: dict[int, None] = {}  # a set of voxel keys that keeps their order
         self.allowance = 0  # points, which frames earn and views spend
         self.last: Result | None = None  # the latest view
@@ -36,8 +38,19 @@ class LiveMap:
                     columns = rr.Points3D.columns(
                         positions=points, colors=self._colours(frame.picture, pixels)
                     )
-                    yield Entry(f"world/map/{self.pieces}", columns.partition([len(points)]), [place])
-                    self.pieces += 1
+                    yield Entry(f"world/map/{len(self.pieces)}", columns.partition([len(points)]), [place])
+                    self.pieces.append((frame.result.frame, frame.result.pose))
+
+    def follow(self, adjusted: np.ndarray) -> Entries:
+        """In the last frame, each piece moves as the pose of its view was adjusted, unless by too little."""
+        for piece, (number, live) in enumerate(self.pieces):
+            if (
+                number < len(adjusted)
+                and np.abs((inverse(live) @ adjusted[number] - np.eye(4))[:3]).max() > NEGLIGIBLE
+            ):
+                moved = (adjusted[number] @ inverse(live))[None]
+                columns = rr.Transform3D.columns(translation=moved[:, :3, 3], mat3x3=moved[:, :3, :3])
+                yield Entry(f"world/map/{piece}", columns, [0])
 
     def _is_new(self, result: Result) -> bool:
         if result.status != "ok" or not result.frame:  # nothing is known to be static in the first

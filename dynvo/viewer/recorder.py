@@ -29,6 +29,7 @@ class Recorder:
         self.path, self.lens = path, lens
         self.camera, self.movers, self.map = world.CameraDrawing(), world.MoverDrawing(), LiveMap(lens)
         self.waiting: list[Shown] = []
+        self.last: list[Shown] = []  # the last frame that was sent, if any
         self.sent, self.start = 0, 0.0
         self.T_level_world: np.ndarray | None = None
         self.due, self.patience = 0.0, WATCHED_PATIENCE if watched else PATIENCE
@@ -48,7 +49,8 @@ class Recorder:
     def finish(self, adjusted: np.ndarray) -> None:
         if self.waiting:
             self._send()
-        self._log(world.adjusted_path(adjusted), [])
+        self._log(world.adjusted_path(adjusted), [], self.sent)
+        self._log(self.map.follow(adjusted), self.last, self.sent - 1)
         try:
             self.stream.flush()
         except RuntimeError:  # it does not say why
@@ -57,7 +59,8 @@ class Recorder:
 
     def _send(self) -> None:
         frames, self.waiting = self.waiting, []
-        self._log(self._draw(frames), frames)
+        self._log(self._draw(frames), frames, self.sent)
+        self.last = frames[-1:]
         self.sent, self.due = self.sent + len(frames), monotonic() + self.patience
 
     def _draw(self, frames: list[Shown]) -> Entries:
@@ -83,11 +86,13 @@ class Recorder:
         frustum = rr.Pinhole(image_from_camera=matrix, resolution=size, image_plane_distance=far / 25)
         return chain(pictures.setting(first, far), world.setting(frustum))
 
-    def _log(self, entries: Entries, frames: list[Shown]) -> None:
+    def _log(self, entries: Entries, frames: list[Shown], first: int) -> None:
+        """`first` is the number of the first of these frames."""
+
         @cache
         def timelines(*places: int) -> list[rr.TimeColumn]:
             seconds = np.array([frames[place].result.time for place in places]) - self.start
-            numbers = self.sent + np.array(places)
+            numbers = first + np.array(places)
             return [rr.TimeColumn("frame", sequence=numbers), rr.TimeColumn("time", duration=seconds)]
 
         for path, content, places in entries:

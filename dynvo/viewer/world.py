@@ -14,12 +14,13 @@ TRAIL_FRAMES = 60
 PIECE = 50  # poses: paths are logged in pieces, since sending a whole one each frame grows without bound
 ARROW_SECONDS = 0.5
 CAMERA_COLOUR, ADJUSTED_COLOUR, KEYFRAME_COLOUR = (255, 255, 255), (255, 214, 10), (90, 200, 250)
+LOOP_COLOUR = (80, 230, 120)
 
 
 class CameraDrawing:
     def __init__(self) -> None:
         self.path: list[np.ndarray] = []
-        self.time, self.keyframes, self.status = 0.0, 0, ""
+        self.time, self.keyframes, self.loops, self.status = 0.0, 0, 0, ""
 
     def motion(self, frames: list[Shown]) -> Entries:
         poses, every = np.array([frame.result.pose for frame in frames]), list(range(len(frames)))
@@ -40,10 +41,15 @@ class CameraDrawing:
             yield Entry(f"world/path/{piece}", strips, list(lines))
 
     def new_keyframes(self, frames: list[Shown]) -> Entries:
-        """A dot for each, where it was when it or the rest of its piece was made."""
+        """A dot for each, where it was when its piece last grew or a loop was last closed."""
         pieces = defaultdict[int, dict](dict)
         for place, frame in enumerate(frames):
-            poses = frame.internals.keyframes
+            poses, loops = frame.internals.keyframes, frame.internals.loops
+            if len(loops) > self.loops:
+                self.keyframes, self.loops = 0, len(loops)
+                lines = rr.LineStrips3D.columns(strips=poses[np.array(loops), :3, 3])
+                yield Entry("world/loops", rr.LineStrips3D.from_fields(colors=LOOP_COLOUR, radii=LINE))
+                yield Entry("world/loops", lines.partition([len(loops)]), [place])
             for number in range(self.keyframes, len(poses)):
                 pieces[number // PIECE][place] = poses[number - number % PIECE : number + 1, :3, 3]
             self.keyframes = len(poses)

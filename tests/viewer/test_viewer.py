@@ -46,6 +46,21 @@ def poses_in(path):
     return len(read_back(path)["/world/camera", "Transform3D:translation"])
 
 
+def test_the_recording_follows_a_closed_loop(tmp_path):
+    recorder = Recorder(tmp_path / "run.rrd", Lens(CAMERA, SHAPE, 90_000))
+    results, shift = [live_result(k) for k in range(5)], pose((0.5, 0, 0))
+    for result in results:
+        internals = still_internals(result.frame + 1)
+        if result.frame == 4:
+            internals = replace(internals, keyframes=shift @ internals.keyframes, loops=((0, 2),))
+        recorder.add(grey(200), result, internals)
+    recorder.finish(shift @ [result.pose for result in results])
+    found, dots = read_back(tmp_path / "run.rrd"), internals.keyframes[:, :3, 3]
+    assert np.allclose(found["/world/keyframes/0", "Points3D:positions"][-1], dots, atol=1e-5)
+    assert np.allclose(found["/world/loops", "LineStrips3D:strips"], dots[[0, 2]], atol=1e-5)
+    assert np.allclose(found["/world/map/0", "Transform3D:translation"], [0.5, 0, 0], atol=1e-5)
+
+
 def test_the_recording_holds_what_was_tracked(tmp_path):
     recorder = Recorder(tmp_path / "run.rrd", Lens(CAMERA, SHAPE, 90_000))
     results = [live_result(k) for k in range(4)] + [

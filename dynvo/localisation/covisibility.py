@@ -1,0 +1,72 @@
+"""The covisibility graph: which keyframes have been aligned with each other, and what that measured."""
+
+from collections.abc import Iterable, Iterator
+from heapq import heappop, heappush
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from dynvo.geometry.se3 import adjoint, from_vector, inverse, to_vector
+
+Pair = tuple[int, int]  # of keyframes' numbers, the earlier first
+
+
+class Link(NamedTuple):
+    T_first_second: np.ndarray
+    information: np.ndarray  # of a twist in the first keyframe's camera
+    length: float  # its `view_change`
+    measurements: int = 1
+
+
+def view_change(T_a_b: np.ndarray, inverse_depth: float | np.ndarray) -> np.ndarray:
+    """How far apart two cameras are: their angle in radians, plus their distance in scene depths."""
+    sizes = np.linalg.norm(to_vector(T_a_b).reshape(*T_a_b.shape[:-2], 2, 3), axis=-1)
+    return sizes[..., 0] * inverse_depth + sizes[..., 1]
+
+
+class Covisibility:
+    def __init__(self) -> None:
+        self.links: dict[Pair, Link] = {}
+        self.revision = 0  # counts the measurements
+        self._lengths: dict[int, dict[int, float]] = {}  # by either keyframe's number, then the other's
+
+    def add(self, pair: Pair, link: Link) -> None:
+        """A pair's measurements share errors, so they are averaged, not summed."""
+        if old := self.links.get(pair):
+            total, count = old.measurements * old.information + link.information, old.measurements + 1
+            difference = to_vector(link.T_first_second @ inverse(old.T_first_second))
+            step = np.linalg.solve(total, link.information @ difference)
+            link = Link(from_vector(step) @ old.T_first_second, total / count, old.length, count)
+        self.links[pair], self.revision = link, self.revision + 1
+        for one, other in (pair, pair[::-1]):
+            self._lengths.setdefault(one, {})[other] = link.length
+
+    def touching(self, numbers: Iterable[int]) -> dict[Pair, Link]:
+        pairs = ((a, b) if a < b else (b, a) for a in numbers for b in self._lengths.get(a, ()))
+        return {pair: self.links[pair] for pair in pairs}
+
+    def nearest(self, start: int) -> Iterator[tuple[float, int, int]]:
+        """Dijkstra's search: each keyframe's length of path from the start, its number and the one before."""
+        heap, done = [(0.0, start, start)], set()
+        while heap:
+            length, number, _ = found = heappop(heap)
+            if number not in done:
+                done.add(number)
+                yield found
+                for other, step in self._lengths.get(number, {}).items():
+                    if other not in done:
+                        heappush(heap, (length + step, other, number))
+
+    def covariance(self, start: int, end: int, T_camera_keyframe: np.ndarray) -> np.ndarray:
+        """Of a twist in that camera: what the links on the shortest path between two keyframes add up to."""
+        before, path = {}, [end]
+        for _, number, before[number] in self.nearest(start):
+            if number == end:
+                break
+        while path[-1] != start:
+            path.append(before[path[-1]])
+        pairs = [(min(pair), max(pair)) for pair in pairwise(path)]
+        to_camera = adjoint(T_camera_keyframe[[first for first, _ in pairs]])
+        informations = np.reshape([self.links[pair].information for pair in pairs], (-1, 6, 6))
+        return (to_camera @ np.linalg.inv(informations) @ to_camera.mT).sum(0)

@@ -1,0 +1,146 @@
+"""Finds that the camera has come back, and checks it against the path's drift and over several frames.
+
+Relocalisation is the same search, where the old keyframe lies in another submap.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dynvo.direct.observability import twist_units
+from dynvo.geometry.se3 import inverse, to_vector
+from dynvo.localisation.covisibility import view_change
+from dynvo.localisation.keyframe import Match
+from dynvo.localisation.localiser import Localiser
+from dynvo.mapping.places import Contest, Places
+
+NEAR, DRIFT_SHARE = 0.7, 0.08  # a candidate lies within these scene depths, plus that share of the way round
+MAX_AXIS_ANGLE = 0.8  # radians between its viewing direction and the camera's
+DETOUR, MIN_DETOUR = 2, 2.5  # the way round is so many times the direct one, plus that change of view
+SEARCH_INTERVAL = 0.25  # seconds
+SEARCHES = 3  # after each new keyframe: without any, the view is known
+EAGER_FRAMES = 15  # at the start of a submap, all of which search for an older one
+CONFIRMATIONS = 3  # frames
+SURPRISING_CONFIRMATIONS = 10  # for another submap, where the camera can hardly be unless it was carried
+AGREEMENT = 0.02  # radians, or that share of the scene's depth, between one frame's answer and the next's
+MAX_DRIFT = 6  # a Mahalanobis distance
+DRIFT_FACTOR = 2  # times the sigmas that links claim: they leave out blur, reflections and calibration
+LEAST_DRIFT = 0.03  # radians, or that share of the scene's depth
+
+
+class Candidate(NamedTuple):
+    numbers: list[int]  # the old keyframes round it
+    T_old_new: np.ndarray  # from the world as the camera has it into the world as they have it
+    missing: int  # confirmations
+    patience: int  # frames that may still fail to match, as blurred ones do
+
+
+class LoopDetector:
+    def __init__(self, localiser: Localiser, close_loops: bool) -> None:
+        """Without `close_loops`, it only looks for other submaps."""
+        self._localiser, self._keyframes, self._close_loops = localiser, localiser.keyframes, close_loops
+        self._places = Places(self._keyframes)
+        self._candidate: Candidate | None = None
+        # For each keyframe of the camera's submap: at least the length of the links that lead to it.
+        self._way = np.zeros(len(self._keyframes.submaps))
+        self._submap, self._frames = 0, 0  # the camera's, and for how long it has been there
+        self._searches, self._searched = 0, -np.inf  # those that are left, and the last one's time
+        self._contest = Contest()
+
+    def follow(self) -> None:
+        """Takes note of a new keyframe, which lies a step further from all the others."""
+        keyframes = self._keyframes
+        if (added := len(self._way)) < len(keyframes.submaps):
+            step = min((link.length for link in keyframes.graph.touching([added]).values()), default=0)
+            self._way, self._searches = np.append(self._way + step, 0), SEARCHES
+
+    def measure_ways(self) -> None:
+        """After a new link that is a short cut."""
+        self.follow()
+        for length, number, _ in self._keyframes.graph.nearest(self._localiser.anchor):
+            self._way[number] = length
+
+    def search(self, belief: np.ndarray) -> Match | None:
+        """The last frame against old keyframes, once enough frames agree on where they lie."""
+        localiser, (candidate, self._candidate) = self._localiser, (self._candidate, None)
+        if localiser.submaps.current != self._submap:
+            self._submap, self._frames = localiser.submaps.current, 0
+            candidate, self._contest = None, Contest()
+        if not localiser.fix.measured or not self._keyframes.local.numbers:
+            return None
+        self._frames += 1
+        if candidate:
+            return self._confirm(candidate)
+        eager = self._contest.wins or (self._submap and self._frames <= EAGER_FRAMES)
+        time = localiser.query.frame.time
+        if eager or ((self._submap or self._searches) and time - self._searched >= SEARCH_INTERVAL):
+            self._searched, self._searches = time, max(self._searches - 1, 0)
+            self._candidate = self._propose(belief)
+        return None
+
+    def _candidates(self) -> np.ndarray:
+        """Nearest first: all keyframes of older submaps, and any other that may be in view by a short cut."""
+        keyframes, localiser = self._keyframes, self._localiser
+        self._way[list(keyframes.local.ways)] = list(keyframes.local.ways.values())
+        numbers = np.fromiter(keyframes.kept, int)
+        T_camera_keyframe = inverse(localiser.fix.T_world_camera) @ keyframes.T_world_keyframe[numbers]
+        inverse_depth = np.minimum(
+            keyframes.inverse_depths[numbers], localiser.query.frame.mean_inverse_depth
+        )
+        direct, submaps = view_change(T_camera_keyframe, inverse_depth), keyframes.submaps[numbers]
+        way = np.where(submaps == self._submap, self._way[numbers], 0)
+        near = np.linalg.norm(T_camera_keyframe[:, :3, 3], axis=1) * inverse_depth < NEAR + DRIFT_SHARE * way
+        near &= T_camera_keyframe[:, 2, 2] > np.cos(MAX_AXIS_ANGLE)
+        loop = self._close_loops & (way > DETOUR * direct + MIN_DETOUR)
+        chosen = (submaps < self._submap) | (near & (loop | (submaps > self._submap)))
+        return numbers[chosen][direct[chosen].argsort(kind="stable")]
+
+    def _propose(self, belief: np.ndarray) -> Candidate | None:
+        submaps, localiser, candidates = self._keyframes.submaps, self._localiser, self._candidates()
+        matches = self._places.recognise(localiser.query, belief, candidates) if len(candidates) else []
+        plausible = [match for match in matches if self._drift(match) < MAX_DRIFT]
+        elsewhere = [match for match in matches if submaps[match.keyframes[0].number] != self._submap]
+        pose = localiser.fix.T_world_camera
+        if not (match := self._contest.winner(plausible or elsewhere, submaps, pose)):
+            return None
+        number, inverse_depth = match.keyframes[0].number, localiser.query.frame.mean_inverse_depth
+        jump = view_change(inverse(pose) @ match.T_world_camera, inverse_depth)
+        if jump < AGREEMENT and number in self._keyframes.local.numbers:  # tracking will link it anyway
+            return None
+        numbers = self._keyframes.around(number).numbers
+        if submaps[number] == self._submap:  # those that the camera came by would confirm nothing
+            numbers = np.intersect1d(numbers, candidates).tolist()
+        needed = CONFIRMATIONS if plausible else SURPRISING_CONFIRMATIONS
+        return Candidate(numbers, match.T_world_camera @ inverse(pose), needed - 1, needed // 3)
+
+    def _drift(self, match: Match) -> float:
+        """The Mahalanobis distance of the jump that the match asks for."""
+        keyframes, localiser, number = self._keyframes, self._localiser, match.keyframes[0].number
+        pose = localiser.fix.T_world_camera
+        if keyframes.submaps[number] == self._submap:
+            T_camera_keyframe = inverse(pose) @ keyframes.T_world_keyframe
+            covariance = keyframes.graph.covariance(localiser.anchor, number, T_camera_keyframe)
+            # An error that the links know nothing of may lie in any direction.
+            means = covariance.diagonal().reshape(2, 3).mean(1).repeat(3)
+            covariance = DRIFT_FACTOR**2 * (covariance + np.diag(means)) / 2
+        else:
+            covariance = localiser.submaps.covariance(pose)
+        covariance = covariance + np.diag(np.square(LEAST_DRIFT * twist_units(match.query.frame)))
+        jump = to_vector(inverse(pose) @ match.T_world_camera)
+        return float(np.sqrt(jump @ np.linalg.solve(covariance, jump)))
+
+    def _confirm(self, candidate: Candidate) -> Match | None:
+        keyframes, query = self._keyframes, self._localiser.query
+        T_old_camera = candidate.T_old_new @ self._localiser.fix.T_world_camera
+        nearby, _ = keyframes.overlapping(query.frame, T_old_camera, candidate.numbers)
+        match = keyframes.match(nearby, query, T_old_camera) if nearby else None
+        if not match or not match.confirms(AGREEMENT):
+            self._candidate = (
+                candidate._replace(patience=candidate.patience - 1) if candidate.patience else None
+            )
+            return None
+        if candidate.missing == 1:
+            return match
+        T_old_new = match.T_world_camera @ inverse(self._localiser.fix.T_world_camera)
+        self._candidate = candidate._replace(T_old_new=T_old_new, missing=candidate.missing - 1)
+        return None
