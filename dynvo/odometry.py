@@ -134,6 +134,8 @@ class Odometry:
                 self._intake.calibrate(static.samples, segmentation.flow.previous, static.alignment.motion)
 
         with self._watch.step("objects"):
+            if segmentation.overturn:
+                objects.disown()
             if not fix.measured or segmentation.overturn:
                 objects.coast(measurement, frame)
             else:
