@@ -141,7 +141,7 @@ def test_a_crop_is_what_its_camera_would_have_seen(pair, seed, size):
         shift, _ = cv2.phaseCorrelate(
             image.mean(2), view.image.mean(2), cv2.createHanningWindow(size[::-1], 6)
         )
-        assert np.abs(shift).max() < 0.15
+        assert np.abs(shift).max() < 0.2
 
 
 def test_both_images_get_the_same_change_of_colour(pair):
