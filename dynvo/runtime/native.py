@@ -20,7 +20,19 @@ if TYPE_CHECKING:
     import dynvo._kernels as kernels  # the stub
 else:
     kernels = load(INSTRUCTION_SET)
-threads = kernels.max_threads  # OpenMP's count for the calling thread, which torch.set_num_threads sets too
+single_threaded = False  # in a forked child that cannot start OpenMP's threads again
 
-# A forked child has none of its parent's OpenMP threads, and would wait for them for ever.
-os.register_at_fork(before=kernels.end_threads)
+
+def threads() -> int:
+    """OpenMP's count for the calling thread, which torch.set_num_threads sets too."""
+    return 1 if single_threaded else kernels.max_threads()
+
+
+def _after_fork() -> None:
+    global single_threaded
+    single_threaded = os.environ.get("KMP_INIT_AT_FORK") == "FALSE"
+
+
+# A forked child has none of its parent's OpenMP threads, and would wait for them for ever. GNU's OpenMP
+# ends them first. LLVM's starts afresh in the child, unless that variable forbids it, as scikit-learn does.
+os.register_at_fork(before=kernels.end_threads, after_in_child=_after_fork)

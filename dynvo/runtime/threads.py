@@ -15,7 +15,7 @@ from time import perf_counter
 
 from threadpoolctl import LibController, ThreadpoolController
 
-from dynvo.runtime.native import kernels
+from dynvo.runtime import native
 
 STALLED, JAMMED = 2.5, 12  # times the quickest, of fixed work and of a whole frame
 SLOW_BARRIER = 0.002  # seconds
@@ -81,6 +81,8 @@ class Threads:
 
     @contextmanager
     def frame(self) -> Iterator[None]:
+        if native.single_threaded:
+            self.most = self.count = 1
         # Threads that share a core wait a time slice at each barrier. The first one may have to wake them.
         while self.count > 1 and all(_barrier_time(self.count) > SLOW_BARRIER for _ in range(2)):
             self._back_off()
@@ -129,5 +131,5 @@ class Threads:
 
 def _barrier_time(count: int) -> float:
     began = perf_counter()
-    kernels.barrier(count)
+    native.kernels.barrier(count)
     return perf_counter() - began

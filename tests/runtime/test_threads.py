@@ -25,7 +25,9 @@ assert os.waitpid(child, 0)[1] == 0 and track() == first
 
 
 @pytest.mark.slow
-def test_a_forked_child_tracks_after_its_parent_has():
+@pytest.mark.parametrize("restarts", ["TRUE", "FALSE"])
+def test_a_forked_child_tracks_after_its_parent_has(monkeypatch, restarts):
+    monkeypatch.setenv("KMP_INIT_AT_FORK", restarts)  # LLVM's OpenMP reads it
     subprocess.run([sys.executable, "-c", FORK], check=True)
 
 

@@ -13,7 +13,7 @@ from dynvo.sceneflow import patches
 
 SCRIPT = Path(__file__).parents[2] / "pipelines" / "gpu_check.py"
 # None in sys.modules makes an import fail.
-ABSENT = "evo", "gtsam", "matplotlib", "rerun", "rosbags", "skimage", "sklearn"
+ABSENT = "evo", "matplotlib", "pandas", "rerun", "rosbags", "skimage", "sklearn"
 BARE = (
     f"import runpy, sys; sys.modules.update(dict.fromkeys({ABSENT})); sys.argv.pop(0);"
     "runpy.run_path(sys.argv[0], run_name='__main__')"
