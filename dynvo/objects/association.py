@@ -26,6 +26,7 @@ class Pairs(NamedTuple):
     numbers: np.ndarray  # of each pair's part
     rows: np.ndarray  # of its track
     serials: np.ndarray
+    track_cells: np.ndarray
     carried: np.ndarray  # the share of the part that the flow brought from that track
     features: np.ndarray
 
@@ -44,7 +45,7 @@ def describe_pairs(
     frame, points, T_camera_odom = flow.frame, flow.frame.points[cells], inverse(T_odom_camera)
     if not len(tracks):
         none = np.empty(0, int)
-        return Pairs(parts, none, none, none, none, np.empty((0, PAIR_CUES), np.float32))
+        return Pairs(parts, none, none, none, none, none, np.empty((0, PAIR_CUES), np.float32))
     # All is in the camera's frame.
     origins = transform(inverse(segmentation.static.alignment.motion), flow.origins(cells))
     means = parts.mean(np.hstack([points, (points - origins) / flow.interval, drift[cells]]))
@@ -130,7 +131,15 @@ def describe_pairs(
         ),
         np.abs(low[p, 1] - low[main, 1]) / pixel / 4,
     ]
-    return Pairs(parts, p, t, tracks["serial"][t], shares[p, t], np.arcsinh(np.array(features, np.float32).T))
+    return Pairs(
+        parts,
+        p,
+        t,
+        tracks["serial"][t],
+        tracks["cells"][t],
+        shares[p, t],
+        np.arcsinh(np.array(features, np.float32).T),
+    )
 
 
 def assign(

@@ -28,7 +28,7 @@ def moving_cells(
     previous: Moment,
     T_odom_camera: np.ndarray,
 ) -> np.ndarray:
-    """Those that the network finds, those of movers that have stopped, and whole instances."""
+    """Those that the network finds, those of movers at rest, and whole instances."""
     frame, named = surfaces.frame, np.append(tracks["id"] > 0, False)
     if named.any():
         log_odds = (
@@ -36,8 +36,9 @@ def moving_cells(
             + WAS_MOVER * np.vecdot(cues.weights, named[previous.rows][cues.sources]) * ~surfaces.ground
         )
     moving = log_odds > 0
-    for row in np.flatnonzero(tracks["stopped"] & (tracks["time"] == previous.frame.time)):
-        T_box_camera = unit_boxes(tracks[row : row + 1], previous.frame.time, 1.15)[0] @ T_odom_camera
+    for row in np.flatnonzero(tracks["resting"] & (tracks["time"] == previous.frame.time)):
+        margin = 1.15 if tracks["stopped"][row] else 1  # or a box that still follows its cells would grow
+        T_box_camera = unit_boxes(tracks[row : row + 1], previous.frame.time, margin)[0] @ T_odom_camera
         inside = np.abs(transform(T_box_camera, frame.points)).max(1) < 1
         moving |= (
             inside & ~surfaces.ground & (np.vecdot(cues.weights, previous.rows[cues.sources] == row) > 0.1)

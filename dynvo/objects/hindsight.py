@@ -17,7 +17,7 @@ DOUBT_TIME = 0.4  # seconds for which a mover may have been in doubt before it w
 PART_FRAMES = 15  # with an id, after which a track that merges with another was no mere part of it
 AKIN_SHARE = 0.3
 LEAST_ROWS = 3  # of a mover that is kept
-HANDOVER = 0.7  # seconds for which both fragments may show, on the two sides of what hides the rest
+HANDOVER = 1.5  # seconds for which both fragments may show, on the two sides of what hides the rest
 LONGEST_GAP = 3.0  # seconds between two fragments of one mover
 
 
@@ -131,7 +131,11 @@ def _join_cost(later: np.ndarray, earlier: np.ndarray) -> float:
     # A few frames in from each end, more of the body is in view and its velocity has settled.
     a, b = earlier[-4:][0], later[:4][-1]
     gap, speed = b["time"] - a["time"], length(a["velocity"])
-    reach = max(*a["size"][::2], *b["size"][::2]) + abs(gap) * (0.3 + 0.2 * speed)
-    off = length(a["centre"] + gap * (a["velocity"] + b["velocity"]) / 2 - b["centre"]) / reach
-    turned = 0.7 * length(a["velocity"] - b["velocity"]) / (1 + speed)
-    return float(np.sqrt(off**2 + turned**2 + 2 * max(1 - likeness(a["colours"], b["colours"]), 0)))
+
+    reach = max(*a["size"][::2], *b["size"][::2]) + abs(gap) * (0.6 + 0.2 * speed)
+    miss = (a["centre"] + gap * (a["velocity"] + b["velocity"]) / 2 - b["centre"]) @ a["axes"]
+    miss[1] *= reach / (reach + a["size"][1])  # what shows first may be a head or a foot
+    turned = 0.7 * length(a["velocity"] - b["velocity"]) / (1 + speed + abs(gap))
+    colours = (np.average(states["colours"], 0, states["cells"]) for states in (earlier, later))
+    unlike = 1 - max(likeness(a["colours"], b["colours"]), likeness(*colours))  # the light may have changed
+    return float((length(miss) / reach) ** 2 + turned**2 + 3 * unlike)

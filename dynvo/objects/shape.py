@@ -77,11 +77,16 @@ def unit_boxes(tracks: np.ndarray, time: float, margin: float) -> np.ndarray:
 
 
 def enclosed(tracks: np.ndarray) -> Iterator[tuple[int, int]]:
-    """The serials of each small track that goes along inside a larger one's box, and of that one."""
+    """The serials of each small track inside a larger one's box, and of that one.
+
+    It must go along with that, unless it is as small as a limb, which swings.
+    """
     centres, size, velocity, cells = tracks["centre"], tracks["size"], tracks["velocity"], tracks["cells"]
     offsets = np.abs(((centres[:, None] - centres)[..., None, :] @ tracks["axes"])[..., 0, :])
     inside = (offsets < 0.6 * size + 0.15 * size.max(1, keepdims=True)).all(2)
     along = length(velocity[:, None] - velocity) < 0.5 * length(velocity) + 0.2
-    for part, host in zip(*np.nonzero(inside & along & (2.5 * cells[:, None] < cells)), strict=True):
+    for part, host in zip(
+        *np.nonzero(inside & (np.where(along, 2.5, 6) * cells[:, None] < cells)), strict=True
+    ):
         if not (tracks["label"][part] and tracks["label"][host]):
             yield int(tracks["serial"][part]), int(tracks["serial"][host])

@@ -182,6 +182,8 @@ class ObjectTracker:
         found = measure(tracks, bodies, segmentation.flow, self.past[-1].T_odom_camera, now)
         comparison = compare(tracks, bodies, found, now, self.past[-1], self.past[0])
         tracks["stopped"] = comparison.stopped & tracks["established"]
+        slow = length(tracks["velocity"]) * now.interval < bodies.pixel
+        tracks["resting"] = tracks["stopped"] | slow & tracks["established"]
         gaps = fit_boxes(tracks, bodies, now, self.ground)
         tracks["time"], tracks["box"], tracks["cells"] = now.frame.time, bodies.boxes, bodies.cells
         tracks["carried"] = comparison.carried

@@ -47,6 +47,7 @@ TRACK = np.dtype(
         ("averages", np.float32, (2, TRACK_CUES)),  # of its cues: over a few frames, and over many
         ("sure_frames", int),
         ("established", bool),  # it has moved so plainly that it stays a mover if it stops
+        ("resting", bool),  # it is established, and now too slow for its cells to show it
         ("carried", bool),  # it is fixed to the camera, as a bonnet is
     ]
 )

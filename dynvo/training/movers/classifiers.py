@@ -10,7 +10,7 @@ from dynvo.objects.models import Weights
 from dynvo.training.movers.record import FEATURES, TRUTH, WEIGHT, Recording
 
 MOST_ROWS = 300_000
-SHAPES = {"tracks": ((32,), 0.4, 8), "pairs": ((64, 32), 0.02, 12)}  # hidden widths, L2 penalty, epochs
+SHAPES = {"tracks": ((32,), 0.4, 8), "pairs": ((64, 32), 0.03, 10)}  # hidden widths, L2 penalty, epochs
 
 
 def examples(clips: list[Recording], kind: str) -> np.ndarray:
@@ -18,7 +18,7 @@ def examples(clips: list[Recording], kind: str) -> np.ndarray:
     tables = [clip[kind].copy() for clip in clips if kind in clip]
     usual = np.mean([len(table) for table in tables])
     for table in tables:
-        table[:, WEIGHT] /= np.sqrt(1 + len(table) / usual)
+        table[:, WEIGHT] /= 0.5 + len(table) / usual
     return np.concatenate(tables)
 
 

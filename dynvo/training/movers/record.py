@@ -74,7 +74,7 @@ class Recorder:
             of_part = parts.histogram(owners[parts.cells], len(self.travelled)).argmax(1)[pairs.numbers]
             of_track = np.array([self.identities[serial].argmax() for serial in pairs.serials.tolist()], int)
             same = np.where(of_part + of_track > 0, of_part == of_track, pairs.carried > 0.3)  # phantoms last
-            weights = np.sqrt(parts.sizes[pairs.numbers].clip(0, 100))
+            weights = np.sqrt(parts.sizes[pairs.numbers].clip(0, 100) * (pairs.track_cells / 20).clip(0, 1))
             self.rows["pairs"].append(np.column_stack([same, weights, pairs.features]).astype(np.float32))
 
     def _add_tracks(self, owners: np.ndarray, share: np.ndarray, has_moved: np.ndarray) -> None:
