@@ -23,6 +23,7 @@ EAGER_FRAMES = 15  # at the start of a submap, all of which search for an older 
 CONFIRMATIONS = 3  # frames
 SURPRISING_CONFIRMATIONS = 10  # for another submap, where the camera can hardly be unless it was carried
 AGREEMENT = 0.02  # radians, or that share of the scene's depth, between one frame's answer and the next's
+CARRIED_SPEED, CARRIED_SLACK = 1.5, 0.3  # m/s while it was blind, and scene depths on top
 MAX_DRIFT = 6  # a Mahalanobis distance
 DRIFT_FACTOR = 2  # times the sigmas that links claim: they leave out blur, reflections and calibration
 LEAST_DRIFT = 0.03  # radians, or that share of the scene's depth
@@ -41,11 +42,12 @@ class LoopDetector:
         self._localiser, self._keyframes, self._close_loops = localiser, localiser.keyframes, close_loops
         self._places = Places(self._keyframes)
         self._candidate: Candidate | None = None
-        # For each keyframe of the camera's submap: at least the length of the links that lead to it.
+        # For each keyframe: at least the length of the way that leads to it, along links and across losses.
         self._way = np.zeros(len(self._keyframes.submaps))
         self._submap, self._frames = 0, 0  # the camera's, and for how long it has been there
         self._searches, self._searched = 0, -np.inf  # those that are left, and the last one's time
         self._contest = Contest()
+        self._measured, self._blind = np.inf, 0.0  # the last such frame's time; seconds lost since submap 0
 
     def follow(self) -> None:
         """Takes note of a new keyframe, which lies a step further from all the others."""
@@ -63,16 +65,17 @@ class LoopDetector:
     def search(self, belief: np.ndarray) -> Match | None:
         """The last frame against old keyframes, once enough frames agree on where they lie."""
         localiser, (candidate, self._candidate) = self._localiser, (self._candidate, None)
+        time = localiser.query.frame.time
         if localiser.submaps.current != self._submap:
+            self._blind = self._blind + max(time - self._measured, 0) if localiser.submaps.current else 0
             self._submap, self._frames = localiser.submaps.current, 0
             candidate, self._contest = None, Contest()
         if not localiser.fix.measured or not self._keyframes.local.numbers:
             return None
-        self._frames += 1
+        self._frames, self._measured = self._frames + 1, time
         if candidate:
             return self._confirm(candidate)
         eager = self._contest.wins or (self._submap and self._frames <= EAGER_FRAMES)
-        time = localiser.query.frame.time
         if eager or ((self._submap or self._searches) and time - self._searched >= SEARCH_INTERVAL):
             self._searched, self._searches = time, max(self._searches - 1, 0)
             self._candidate = self._propose(belief)
@@ -103,6 +106,8 @@ class LoopDetector:
         pose = localiser.fix.T_world_camera
         if not (match := self._contest.winner(plausible or elsewhere, submaps, pose)):
             return None
+        if not plausible and (self._contest.has_had_rivals or not self._is_within_reach(match)):
+            return None
         number, inverse_depth = match.keyframes[0].number, localiser.query.frame.mean_inverse_depth
         jump = view_change(inverse(pose) @ match.T_world_camera, inverse_depth)
         if jump < AGREEMENT and number in self._keyframes.local.numbers:  # tracking will link it anyway
@@ -129,15 +134,20 @@ class LoopDetector:
         jump = to_vector(inverse(pose) @ match.T_world_camera)
         return float(np.sqrt(jump @ np.linalg.solve(covariance, jump)))
 
+    def _is_within_reach(self, match: Match) -> bool:
+        """Whether the camera can have been carried there. If not, it is a twin of the true place."""
+        distance = np.linalg.norm((match.T_world_camera - self._localiser.fix.T_world_camera)[:3, 3])
+        depths = CARRIED_SLACK + DRIFT_SHARE * self._way[match.keyframes[0].number]
+        return bool(distance < CARRIED_SPEED * self._blind + depths / match.query.frame.mean_inverse_depth)
+
     def _confirm(self, candidate: Candidate) -> Match | None:
         keyframes, query = self._keyframes, self._localiser.query
         T_old_camera = candidate.T_old_new @ self._localiser.fix.T_world_camera
         nearby, _ = keyframes.overlapping(query.frame, T_old_camera, candidate.numbers)
         match = keyframes.match(nearby, query, T_old_camera) if nearby else None
         if not match or not match.confirms(AGREEMENT):
-            self._candidate = (
-                candidate._replace(patience=candidate.patience - 1) if candidate.patience else None
-            )
+            if candidate.patience:
+                self._candidate = candidate._replace(patience=candidate.patience - 1)
             return None
         if candidate.missing == 1:
             return match

@@ -6,8 +6,6 @@ from pathlib import Path
 from zipfile import ZIP_STORED, BadZipFile, ZipFile
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from dynvo.errors import InputError, OutputError
 from dynvo.geometry.se3 import from_vector, to_vector
@@ -77,6 +75,7 @@ def _read(archive: ZipFile, name: str) -> np.ndarray:
 
 def _check(saved: SavedMap) -> None:
     """Raises ValueError unless the arrays fit each other, as the kernels and the solver take for granted."""
+    from scipy.sparse import coo_array, csgraph  # slow to load
 
     def require(name: str, sound: bool | np.bool_) -> None:
         if not sound:
@@ -93,6 +92,7 @@ def _check(saved: SavedMap) -> None:
     require("link_informations", (np.linalg.eigvalsh(saved.link_informations) > 0).all())
     (first, second), count = saved.link_pairs.T, len(saved.submaps)
     require("link_pairs", (first < second).all() and (second < count).all())
-    parts = connected_components(coo_array((np.ones(len(first)), (first, second)), (count, count)), False)[0]
+    graph = coo_array((np.ones(len(first)), (first, second)), (count, count))
+    parts = csgraph.connected_components(graph, directed=False)[0]
     require("submaps", np.array_equal(np.unique(saved.submaps), np.arange(max(parts, 1))))
     require("submaps", (saved.submaps[first] == saved.submaps[second]).all())

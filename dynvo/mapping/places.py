@@ -61,8 +61,8 @@ class Contest:
     """
 
     def __init__(self) -> None:
-        self.wins = 0
-        self._needed, self._T_old_new = 1, np.eye(4)  # the last winner's
+        self.wins, self.has_had_rivals = 0, False
+        self._T_old_new = np.eye(4)  # the last winner's
 
     def winner(self, matches: list[Match], submaps: np.ndarray, T_world_camera: np.ndarray) -> Match | None:
         wins, self.wins = self.wins, 0
@@ -78,9 +78,10 @@ class Contest:
         rivals = [
             m for m in matches if submaps[m.keyframes[0].number] == submap and differs(m.T_world_camera)
         ]
-        self._needed = CONTESTED_WINS if rivals else self._needed
+        self.has_had_rivals |= bool(rivals)
         if any(rival.inlier_ratio > RIVAL_FIT * best.inlier_ratio for rival in rivals):
             return None
         wins = 1 if differs(self._T_old_new @ T_world_camera) else wins + 1
-        self.wins, self._T_old_new = wins % self._needed, best.T_world_camera @ inverse(T_world_camera)
+        self.wins = wins % CONTESTED_WINS if self.has_had_rivals else 0
+        self._T_old_new = best.T_world_camera @ inverse(T_world_camera)
         return None if self.wins else best
