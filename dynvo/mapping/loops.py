@@ -17,6 +17,9 @@ from dynvo.mapping.places import Contest, Places
 NEAR, DRIFT_SHARE = 0.7, 0.08  # a candidate lies within these scene depths, plus that share of the way round
 MAX_AXIS_ANGLE = 0.8  # radians between its viewing direction and the camera's
 DETOUR, MIN_DETOUR = 2, 2.5  # the way round is so many times the direct one, plus that change of view
+SAME_VIEW = 0.6  # the change of view within which any keyframe of an earlier visit is a candidate
+ONE_VISIT = 12  # keyframes in a row
+SMALL_JUMP = 0.1  # a change of view that tracking against the local map takes up by itself
 SEARCH_INTERVAL = 0.25  # seconds
 SEARCHES = 3  # after each new keyframe: without any, the view is known
 EAGER_FRAMES = 15  # at the start of a submap, all of which search for an older one
@@ -59,6 +62,7 @@ class LoopDetector:
     def measure_ways(self) -> None:
         """After a new link that is a short cut."""
         self.follow()
+        self._searches = 0  # or the keyframe that closed one loop would start the search for the next
         for length, number, _ in self._keyframes.graph.nearest(self._localiser.anchor):
             self._way[number] = length
 
@@ -82,7 +86,7 @@ class LoopDetector:
         return None
 
     def _candidates(self) -> np.ndarray:
-        """Nearest first: all keyframes of older submaps, and any other that may be in view by a short cut."""
+        """Nearest first: all keyframes of older submaps, and any other that may be in view again."""
         keyframes, localiser = self._keyframes, self._localiser
         self._way[list(keyframes.local.ways)] = list(keyframes.local.ways.values())
         numbers = np.fromiter(keyframes.kept, int)
@@ -94,7 +98,9 @@ class LoopDetector:
         way = np.where(submaps == self._submap, self._way[numbers], 0)
         near = np.linalg.norm(T_camera_keyframe[:, :3, 3], axis=1) * inverse_depth < NEAR + DRIFT_SHARE * way
         near &= T_camera_keyframe[:, 2, 2] > np.cos(MAX_AXIS_ANGLE)
-        loop = self._close_loops & (way > DETOUR * direct + MIN_DETOUR)
+        # A short way may itself have drifted, or hold links that tracking made at a wrong pose.
+        revisit = (numbers < len(keyframes.submaps) - ONE_VISIT) & (direct < SAME_VIEW)
+        loop = self._close_loops & (revisit | (way > DETOUR * direct + MIN_DETOUR))
         chosen = (submaps < self._submap) | (near & (loop | (submaps > self._submap)))
         return numbers[chosen][direct[chosen].argsort(kind="stable")]
 
@@ -110,7 +116,7 @@ class LoopDetector:
             return None
         number, inverse_depth = match.keyframes[0].number, localiser.query.frame.mean_inverse_depth
         jump = view_change(inverse(pose) @ match.T_world_camera, inverse_depth)
-        if jump < AGREEMENT and number in self._keyframes.local.numbers:  # tracking will link it anyway
+        if jump < SMALL_JUMP and number in self._keyframes.local.numbers:  # tracking will link it anyway
             return None
         numbers = self._keyframes.around(number).numbers
         if submaps[number] == self._submap:  # those that the camera came by would confirm nothing

@@ -9,7 +9,7 @@ from dynvo.geometry.se3 import inverse
 from dynvo.localisation.covisibility import Link, Pair, view_change
 from dynvo.localisation.keyframe import Match
 from dynvo.localisation.localiser import Localiser
-from dynvo.mapping.loops import LoopDetector
+from dynvo.mapping.loops import ONE_VISIT, LoopDetector
 from dynvo.mapping.pose_graph import PoseGraph
 from dynvo.mapping.refinement import link_overlapping
 from dynvo.mapping.saved_map import SavedMap
@@ -17,7 +17,6 @@ from dynvo.mapping.saved_map import SavedMap
 WINDOW = 10  # keyframes that are adjusted after each new link
 MOST_STEPS = 8
 LINKS_A_FRAME = 3000  # that a closure adds to its problem, or passes over when it solves that
-ONE_VISIT = 12  # keyframes in a row: a link that spans more comes from a later visit
 REDUNDANT = 0.2  # the change of view within which one keyframe of the map stands for another
 
 
