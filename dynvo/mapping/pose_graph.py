@@ -1,6 +1,7 @@
 """Pose graph optimisation by GTSAM: the keyframes' poses that best fit their links. See docs/maps.md."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 
 import gtsam
 import numpy as np
@@ -13,11 +14,12 @@ FIXED = gtsam.noiseModel.Isotropic.Sigma(6, 1e-7)
 TILTING = gtsam.noiseModel.Diagonal.Sigmas(np.repeat([0.3, 1e-3], 3))
 GRAVITY = gtsam.noiseModel.Isotropic.Sigma(2, 0.03)  # radians: wide, since neighbours share their errors
 ROTATION_FIRST = [3, 4, 5, 0, 1, 2]  # GTSAM's order of a twist
+DAMPING_SIGMAS = 100, 1, 0.01  # metres or radians, tried in turn
 CONVERGED = 1e-4  # metres or radians
 
 
 class PoseGraph:
-    """One problem. Every keyframe in it must be linked, through others, to one that is held."""
+    """One problem."""
 
     def __init__(self) -> None:
         self._graph, self._values = gtsam.NonlinearFactorGraph(), gtsam.Values()
@@ -56,9 +58,19 @@ class PoseGraph:
 
     def step(self) -> bool:
         """One Gauss-Newton step, reweighted for the loss. Returns whether it has converged."""
-        step = self._graph.linearize(self._values).optimize()
+        step = self._solve(self._graph.linearize(self._values))
         self._values = self._values.retract(step)
         return bool(np.abs(step.vector()).max() < CONVERGED)
+
+    def _solve(self, linear: gtsam.GaussianFactorGraph) -> gtsam.VectorValues:
+        """Kilometres of links can be too ill-conditioned for Cholesky's method. Levenberg's damping helps."""
+        for sigma in DAMPING_SIGMAS:
+            with suppress(RuntimeError):
+                return linear.optimize()
+            noise = gtsam.noiseModel.Isotropic.Sigma(6, sigma)
+            for number in self._values.keys():  # noqa: SIM118, as it is no dict
+                linear.add(number, np.eye(6), np.zeros(6), noise)
+        return linear.optimize()
 
     def poses(self) -> np.ndarray:
         """T_world_keyframe, in the order of the keyframes' numbers."""

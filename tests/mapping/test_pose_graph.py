@@ -52,6 +52,14 @@ def test_a_false_link_is_outvoted():
     assert worst(solved(RING, links | {(5, 8): link(5, 8, [1, 0, 1, 0, 0.3, 0])})) < 0.05
 
 
+def test_a_singular_problem_is_damped():
+    links, graph = {(n, n + 1): link(n, n + 1) for n in range(COUNT - 1)}, PoseGraph()
+    graph.add_poses(range(COUNT), RING @ from_vector(np.random.default_rng(0).normal(0, 0.01, (COUNT, 6))))
+    graph.add_links(links)  # and nothing is held
+    assert any(graph.step() for _ in range(20))
+    assert worst(inverse(graph.poses()[0]) @ graph.poses()) < 0.001
+
+
 def test_gravity_takes_out_a_drift_in_tilt_and_leaves_the_origin():
     errors = [np.append(np.zeros(3), pose[:3, :3].T @ [0.01, 0, 0]) for pose in RING]
     wide = np.diag(np.repeat([1e4, 2e3], 3))
