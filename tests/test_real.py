@@ -6,6 +6,8 @@ import pytest
 from dynvo import Odometry, open_sequence
 from dynvo.pipeline import track_sequence
 
+pytestmark = pytest.mark.slow
+
 
 def run(folder, out, start=0, stop=None):
     sequence = open_sequence(folder).select(start, stop)

@@ -73,8 +73,8 @@ class Lens:
         """For each of the caller's pixels, its working pixel, counted row by row."""
         # Undistorting is slow and its result smooth, so it is interpolated between the knots of a grid.
         y, x = (np.linspace(0, side - 1, KNOTS) for side in self.shape)
-        knots = np.dstack(np.meshgrid(x, y)).reshape(-1, 1, 2)
-        knots = cv2.undistortPoints(knots, self.given.matrix, self.distortion, P=self.camera.matrix)
+        grid = np.dstack(np.meshgrid(x, y)).reshape(-1, 1, 2)
+        knots = cv2.undistortPoints(grid, self.given.matrix, self.distortion, P=self.camera.matrix)
         down, across = (
             np.maximum(
                 1 - np.abs(np.linspace(0, KNOTS - 1, side)[:, None] - np.arange(KNOTS)), 0, dtype=np.float32

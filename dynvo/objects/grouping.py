@@ -15,7 +15,7 @@ from dynvo.segmentation.surfaces import Surfaces
 
 SUREST_LINK = 4.0  # log-odds
 OTHER_MOVER = np.float32(-2)  # on top of a link between cells that had two ids
-WAS_MOVER = 1.5  # log-odds for a surface that a confirmed mover had, which the network does not know of
+WAS_MOVER, IN_BOX = 1.5, 2.5  # log-odds for a confirmed mover's surface, and more in an established one's box
 MOVING_SHARE = 0.35  # of an instance's cells, for the whole to be tracked
 
 
@@ -29,20 +29,22 @@ def moving_cells(
     T_odom_camera: np.ndarray,
 ) -> np.ndarray:
     """Those that the network finds, those of movers at rest, and whole instances."""
-    frame, named = surfaces.frame, np.append(tracks["id"] > 0, False)
-    if named.any():
-        log_odds = (
-            log_odds
-            + WAS_MOVER * np.vecdot(cues.weights, named[previous.rows][cues.sources]) * ~surfaces.ground
+    frame, moving = surfaces.frame, log_odds > 0
+    if tracks["id"].any():
+        # Doubted cells whose surface was a confirmed mover's, which the network does not know of.
+        sources = previous.rows[cues.sources]
+        weights = cues.weights * np.append(tracks["id"] > 0, False)[sources]
+        shares = weights.sum(1)
+        cells = np.flatnonzero((shares > 0.1) & ~moving & ~surfaces.ground)
+        rows = sources[cells, weights[cells].argmax(1)]
+        # The box of one that has not stopped follows its cells, and so would grow with any margin.
+        T_box_camera = (
+            unit_boxes(tracks, frame.time, np.where(tracks["stopped"], 1.15, 1)[:, None, None])
+            @ T_odom_camera
         )
-    moving = log_odds > 0
-    for row in np.flatnonzero(tracks["resting"] & (tracks["time"] == previous.frame.time)):
-        margin = 1.15 if tracks["stopped"][row] else 1  # or a box that still follows its cells would grow
-        T_box_camera = unit_boxes(tracks[row : row + 1], previous.frame.time, margin)[0] @ T_odom_camera
-        inside = np.abs(transform(T_box_camera, frame.points)).max(1) < 1
-        moving |= (
-            inside & ~surfaces.ground & (np.vecdot(cues.weights, previous.rows[cues.sources] == row) > 0.1)
-        )
+        inside = np.abs(transform(T_box_camera[rows], frame.points[cells, None])).max((1, 2)) < 1
+        held = np.where(tracks["resting"], np.inf, IN_BOX * tracks["established"])[rows]
+        moving[cells] = log_odds[cells] + shares[cells] * (WAS_MOVER + np.where(inside, held, 0)) > 0
     if measurement.instances is not None:
         instances = frame.at_centres(measurement.instances)
         which = np.unique(instances, return_inverse=True)[1]

@@ -67,7 +67,7 @@ def fit_boxes(tracks: np.ndarray, bodies: Bodies, now: Moment, ground: Ground) -
     return gap
 
 
-def unit_boxes(tracks: np.ndarray, time: float, margin: float) -> np.ndarray:
+def unit_boxes(tracks: np.ndarray, time: float, margin: float | np.ndarray) -> np.ndarray:
     """K×4×4: from the odom frame to where each box, `margin` times as large, reaches from -1 to 1."""
     maps = np.zeros((len(tracks), 4, 4))
     size = np.maximum(tracks["size"], 0.5 * tracks["size"][:, ::2].max(1, keepdims=True))

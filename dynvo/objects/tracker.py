@@ -20,7 +20,6 @@ from dynvo.objects.shape import Ground, enclosed, fit_boxes, unit_boxes
 from dynvo.objects.track_cues import Sightings, compare, describe_tracks
 from dynvo.objects.tracks import (
     CONFIRMED,
-    LIKELY,
     NONE,
     REFUTED,
     Moment,
@@ -226,7 +225,7 @@ class ObjectTracker:
         return self.rows != NONE
 
     def moving_cells(self) -> np.ndarray:
-        return np.append(self.tracks["confidence"] > LIKELY, False)[self.rows]
+        return np.append(self.tracks["confidence"] > REFUTED, False)[self.rows]
 
     def report(self) -> tuple[list[MovingObject], Mask]:
         """The confirmed movers in view, in the world, and every pixel's label."""

@@ -86,7 +86,7 @@ def steps(tracks: np.ndarray, pivots: np.ndarray, interval: float | np.ndarray) 
 
 
 def centres_at(tracks: np.ndarray, time: float) -> np.ndarray:
-    return tracks["centre"] + tracks["velocity"] * (time - tracks["time"])[:, None]
+    return tracks["centre"] + tracks["velocity"] * ((time - tracks["time"]) * ~tracks["stopped"])[:, None]
 
 
 def speed_in_sigmas(tracks: np.ndarray) -> np.ndarray:

@@ -49,8 +49,8 @@ class Illusions:
         if self.shade and view.movers:
             image *= 1 - self.shade * cv2.resize(self._shadows(view), image.shape[::-1]) * (view.labels == 0)
         if self.gloss.any():
-            places = cv2.resize(self._reflections(view), image.shape[::-1]) % (SIDE - 1)
-            image += self.gloss.take(view.parts) * (255 * remap(self.reflected, places) - image)
+            texels = cv2.resize(self._reflections(view), image.shape[::-1]) % (SIDE - 1)
+            image += self.gloss.take(view.parts) * (255 * remap(self.reflected, texels) - image)
         if self.dots is not None:
             image[:] += remap(
                 self.dots, np.dstack([u - np.float32(self.camera.fx * self.projector) / view.depth, v])

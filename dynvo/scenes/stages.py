@@ -9,6 +9,8 @@ from dynvo.scenes import things
 from dynvo.scenes.layouts import Layout
 from dynvo.scenes.scene import Part, Path, Scene
 
+FLOCKS, FOLLOWED = 0.15, 0.2  # shares of the rooms
+
 
 class Stage(Layout):
     """The clip's middle is at time 0. Every kind of mover also stands still somewhere."""
@@ -68,6 +70,12 @@ class Stage(Layout):
                 self.stand(things.block(u(0.3, 1.2), u(0.2, 1.6), u(0.3, 1)), depth, speed)
             else:
                 self.group(self.in_view(depth), speed, u(-pi, pi))
+        for _ in range(self.randint(1, 3) if pace and self.random() < FOLLOWED else 0):
+            self.companion(reach * u(0.2, 0.5), close)
+        if self.random() < FLOCKS:  # things that are alike and close together, yet each goes its own way
+            depth, size = reach * u(0.3, 0.6), self.spread(0.03, 0.08)
+            for _ in range(self.randint(6, 16)):
+                self.hover(depth * u(0.9, 1.1), depth * size, u(0.3, 0.8) * slow)
         return self.scene()
 
     def outdoors(self, seconds: float) -> Scene:
@@ -137,6 +145,27 @@ class Stage(Layout):
                 z - apart * way[0] + u(-0.3, 0.3),
                 heading + self.gauss(0, 0.2),
             )
+
+    def companion(self, depth: float, small: bool) -> None:
+        """Something that the camera follows. It stays nearly still in the image, as dirt on the lens does."""
+        u = self.uniform
+        tall = depth * u(0.4, 1.1) if small else u(1.4, 1.9)
+        parts = (
+            things.person(tall, u(0, 0.3), u(0, 7), 1.2)
+            if self.random() < 0.7
+            else things.block(tall / 3, tall / 2, tall / 5)
+        )
+        place, drift = (
+            np.array([depth * u(-0.5, 0.5), tall * u(0.3, 0.8), depth]),
+            self.vector(depth * self.spread(0.01, 0.3)),
+        )
+        joints = (part.joint._replace(position=place + part.joint.position, velocity=drift) for part in parts)
+        self.add(
+            self.path,
+            [part._replace(joint=joint) for part, joint in zip(parts, joints, strict=True)],
+            depth,
+            0.35,
+        )
 
     def vehicle(self) -> list[Part]:
         u = self.uniform

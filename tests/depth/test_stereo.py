@@ -9,7 +9,6 @@ from dynvo import Config, Odometry
 from dynvo.depth.stereo import disparity
 from dynvo.direct import self_calibration as calibration
 from dynvo.imaging.resampling import remap
-from dynvo.localisation import keyframes
 from dynvo.scenes.trials import drive
 
 
@@ -78,11 +77,12 @@ def test_a_rig_whose_rows_are_misaligned_still_gives_true_depth():
     assert known.mean() > 0.6 and np.median(np.abs(error)) < 0.13
 
 
+@pytest.mark.slow
 def test_a_constant_error_of_disparity_stops_stretching_the_path(monkeypatch):
     scene, times, stretches = small_drive(), np.arange(20) / 10, []
     true = np.linalg.norm((scene.pose(times[-1]) - scene.pose(times[10]))[:3, 3])
-    for overstep in (0, calibration.OVERSTEP):
-        monkeypatch.setattr(calibration, "OVERSTEP", overstep)
+    for overstep in (0, calibration.OVER_RELAXATION):
+        monkeypatch.setattr(calibration, "OVER_RELAXATION", overstep)
         poses = follow(scene, times, lambda right: shifted(right, -0.3))[0].poses()
         stretches.append(np.linalg.norm((poses[-1] - poses[10])[:3, 3]) / true - 1)
     assert stretches[0] > 0.02
@@ -91,16 +91,18 @@ def test_a_constant_error_of_disparity_stops_stretching_the_path(monkeypatch):
     )  # what a calibration would have hidden in the baseline remains
 
 
-def test_parallax_refines_a_keyframes_depths(monkeypatch):
-    scene, rng, errors = small_drive(), np.random.default_rng(0), []
+@pytest.mark.slow
+def test_parallax_refines_a_keyframes_depths():
+    scene, errors = small_drive(), []
     true = scene.render(0).depth
 
     def grainy(right):
+        rng = np.random.default_rng(int(right.sum()))
         return (right + rng.normal(0, 4, right.shape[:2])[..., None]).clip(0, 255).astype(np.uint8)
 
-    for rate in (0, keyframes.DEPTH_RATE):
-        monkeypatch.setattr(keyframes, "DEPTH_RATE", rate)
-        points = follow(scene, np.arange(6) / 10, spoil=grainy)[0]._localiser.keyframes.kept[0].samples[:, :3]
+    for count in (1, 6):
+        odometry, _ = follow(scene, np.arange(count) / 10, spoil=grainy)
+        points = odometry._localiser.keyframes.kept[0].samples[:, :3]
         u, v = (points @ scene.camera.matrix.T / points[:, 2:])[:, :2].round().astype(int).T
         errors.append(np.median(np.abs(1 / points[:, 2] - 1 / true[v, u])))
     assert errors[1] < 0.95 * errors[0]
