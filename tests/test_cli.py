@@ -239,7 +239,7 @@ def test_the_users_masks_and_the_imu_reach_the_tracker(dynvo, monkeypatch, tmp_p
     save(tmp_path / "bonnet.png", np.uint8(255) * (np.indices(SHAPE)[0] >= 40))
     save(tmp_path / "out/masks/1.png", grey(3))
     given, odometry, opened = [], ScriptedOdometry(), source.open_sequence
-    monkeypatch.setattr("dynvo.odometry.Odometry", lambda *_, imu: given.append(imu) or odometry)
+    monkeypatch.setattr("dynvo.odometry.Odometry", lambda *_, imu, map: given.append(imu) or odometry)
     monkeypatch.setattr(source, "open_sequence", lambda *a, **k: replace(opened(*a, **k), imu=Imu(np.eye(4))))
     line = "run in --intrinsics 60,60,32,24 --ignore-mask bonnet.png --instances out/masks"
     assert "is an input" in dynvo(f"{line} --out out")[0]

@@ -92,7 +92,9 @@ class Synchrony:
             self._lag.suspect()
         if any(frozen):
             return f"the {'image' if frozen[0] else self._name} is frozen"
-        if right is None or not (lag := self._lag.measure(grey, right, np.mean(inverse_depth[::4, ::4] > 0))):
+        if right is None or not (
+            lag := self._lag.measure(grey, right, float(np.mean(inverse_depth[::4, ::4] > 0)))
+        ):
             return ""
         return (
             f"the {'right' if lag > 0 else 'left'} image is {'a frame' if abs(lag) == 1 else 'frames'} late"

@@ -23,7 +23,7 @@ DYNVO_INLINE int truncate(float x) { return int(x); }
 DYNVO_INLINE float to_lanes(int i) { return float(i); }
 
 template <class F> DYNVO_INLINE F splat(float x) { return x - F{}; }
-template <class F> DYNVO_INLINE F magnitude(F x) { return x < 0 ? -x : x; }
+template <class F> DYNVO_INLINE F abs(F x) { return x < 0 ? -x : x; }
 template <class F> DYNVO_INLINE F min(F a, F b) { return a < b ? a : b; }
 template <class F> DYNVO_INLINE F max(F a, F b) { return a > b ? a : b; }
 // NaN gives `low`, so a clamped coordinate is always safe to index with.
@@ -38,7 +38,7 @@ template <class F> DYNVO_INLINE F square_length(const Point<F>& p) { return p.x 
 struct Intrinsics {
   float fx, fy, cx, cy;
 };
-constexpr float kLeastDepth = 1e-3f;  // of a projected point
+constexpr float kMinDepth = 1e-3f;  // of a projected point
 
 DYNVO_INLINE Intrinsics intrinsics_of(const float* all, int batch) {
   return {all[4 * batch], all[4 * batch + 1], all[4 * batch + 2], all[4 * batch + 3]};
@@ -165,7 +165,7 @@ DYNVO_INLINE void apply_twist(const float* twist, const float* pose, float* move
 // The twist whose rotation is at most π.
 DYNVO_INLINE void logarithm(const float* pose, float* twist) {
   const Vector translation = Vector::read(pose), vector = Vector::read(pose + 3) * (pose[6] < 0 ? -1.f : 1.f);
-  const float square = vector.dot(vector), cosine = magnitude(pose[6]);
+  const float square = vector.dot(vector), cosine = abs(pose[6]);
   float first = 2 + square * (1.f / 3 + square * (3.f / 20)), second = 1.f / 12 + square / 180;
   if (square >= kSeriesBelow / 16) {
     const float sine = sqrtf(square), half = atan2f(sine, cosine);
@@ -181,8 +181,8 @@ DYNVO_INLINE void induce_cell(const float* field, const float* inverse_depth, co
                               int height, int width, float* points, float* seen, float* motion) {
   const Intrinsics k = intrinsics_of(intrinsics, i / (height * width));
   const float x = i % width, y = i / width % height;
-  const Point<float> point = point_at(x, y, 1 / magnitude(inverse_depth[i]), k);
-  const Projection<float> to(Motion<float>::from_pose(field + 7 * i)(point), k, kLeastDepth);
+  const Point<float> point = point_at(x, y, 1 / abs(inverse_depth[i]), k);
+  const Projection<float> to(Motion<float>::from_pose(field + 7 * i)(point), k, kMinDepth);
   float twist[6];
   logarithm(field + 7 * i, twist);
   Vector{point.x, point.y, point.z}.write(points + 3 * i);
@@ -215,7 +215,7 @@ template <class F> struct Pair {
       : seen(moved, k, kNearest, exact) {
     DYNVO_UNROLL
     for (int r = 0; r < 3; ++r) error[r] = target[r] - seen.at[r];
-    weight = max(magnitude(error[0]), magnitude(error[1])) <= kMaxError ? a : F{};
+    weight = max(abs(error[0]), abs(error[1])) <= kMaxError ? a : F{};
     weight = moved.z >= kNearest ? weight : F{};
   }
 
@@ -282,8 +282,8 @@ template <class F, class W> DYNVO_INLINE F bilinear(F top_left, F top_right, F l
 template <class F> struct Square {
   F top_left, top_right, low_left, low_right;
 
-  DYNVO_INLINE F least() const { return min(min(top_left, top_right), min(low_left, low_right)); }
-  DYNVO_INLINE F most() const { return max(max(top_left, top_right), max(low_left, low_right)); }
+  DYNVO_INLINE F minimum() const { return min(min(top_left, top_right), min(low_left, low_right)); }
+  DYNVO_INLINE F maximum() const { return max(max(top_left, top_right), max(low_left, low_right)); }
 };
 
 // Where (u, v) falls among an image's pixels. I is int, or the vector of them that matches F.
@@ -294,7 +294,7 @@ template <class F, class I> struct Place {
 
   DYNVO_INLINE Place(F u, F v, int height, int width) : width(width) {
     x = clamp(u, 0, width - 1), y = clamp(v, 0, height - 1);
-    inside = magnitude(x - u) + magnitude(y - v) == 0 ? splat<F>(1) : F{};
+    inside = abs(x - u) + abs(y - v) == 0 ? splat<F>(1) : F{};
     left = truncate(clamp(x, 0, width - 2)), top = truncate(clamp(y, 0, height - 2));
     x -= to_lanes(left), y -= to_lanes(top), index = top * width + left;
   }
@@ -351,8 +351,8 @@ struct Image {
 template <class Sampler, class F>
 DYNVO_INLINE void add_pixel(const Pixel<F>& p, float centre, const Motion<float>& motion, const Intrinsics& k,
                             const Image& other, F* sums) {
-  const F d = magnitude(p.inverse_depth), z = 1 / d;
-  const Projection<F> to(motion(point_at(p.u, p.v, z, k)), k, kLeastDepth);
+  const F d = abs(p.inverse_depth), z = 1 / d;
+  const Projection<F> to(motion(point_at(p.u, p.v, z, k)), k, kMinDepth);
   const Sampler sample(to.at[0], to.at[1], other.height, other.width);
   const F step = (d - centre) * (10 / centre), near = 1 / (1 + step * step), w = near * sample.inside;
   const F v[3] = {p.along_x, p.along_y, p.grey - sample(sample.corners(other.grey))};
@@ -365,7 +365,7 @@ DYNVO_INLINE void add_pixel(const Pixel<F>& p, float centre, const Motion<float>
   }
   const Square<F> there = sample.corners(other.inverse_depth);
   const F error = sample(there) - to.at[2], relative = 10 * error * z;
-  const F weight = min(there.least(), p.inverse_depth) > 0 ? w / (1 + relative * relative) : F{};
+  const F weight = min(there.minimum(), p.inverse_depth) > 0 ? w / (1 + relative * relative) : F{};
   sums[kDepthWeight] += weight, sums[kDepthError] += weight * error;
 }
 

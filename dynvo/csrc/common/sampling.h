@@ -5,6 +5,9 @@
 
 namespace dynvo {
 
+// The step in inverse depth, near `d`, beyond which two neighbours are not one surface.
+template <class Noise, class F> DYNVO_INLINE F depth_edge(Noise noise, F d) { return 2 * noise + 0.1f * d; }
+
 using Corners = Square<Lanes>;
 
 // Of the squares with these top left pixels. Neighbours in a row come in one 8-byte load.

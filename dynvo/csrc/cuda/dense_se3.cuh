@@ -79,7 +79,7 @@ DYNVO_DEVICE void for_each_neighbour(const Inputs& in, const Own<Width>& own, Re
         const float difference = own.embedding[c] - j.embedding[c];
         distance += difference * difference;
       }
-      const int apart = max(magnitude(own.row - j.row), magnitude(own.column - j.column));
+      const int apart = max(abs(own.row - j.row), abs(own.column - j.column));
       visit(j, apart <= in.radius ? affinity(distance) : 0.f);
     }
     __syncthreads();

@@ -28,7 +28,7 @@ compare_patches(const float* field, const float* grey1, const float* inverse_dep
   const float* grey = grey1 + image + y * width + left;
   const Image other{grey2 + image, inverse_depth2 + image, height, width};
   const Intrinsics k = intrinsics_of(intrinsics, batch);
-  const float centre = magnitude(inverse_depth[kCentre * width + kCentre]);
+  const float centre = abs(inverse_depth[kCentre * width + kCentre]);
   const auto motion = Motion<float>::from_pose(field + 7 * cell);
   float sums[kSums] = {};
   for (int x = 0; x < kCell; ++x) {

@@ -163,7 +163,7 @@ inline void halve(In<-1, -1> image, bool holes, Out<-1, -1> half, int threads) {
       const Lanes a = left.load(top), b = right.load(top), c = left.load(low), d = right.load(low);
       const Corners square{evens(a, b), odds(a, b), evens(c, d), odds(c, d)};
       const Lanes mean = 0.25f * (evens(a + c, b + d) + odds(a + c, b + d));
-      span.store(to, holes ? (square.least() > 0 ? mean : Lanes{}) : mean);
+      span.store(to, holes ? (square.minimum() > 0 ? mean : Lanes{}) : mean);
     }
   }
 }

@@ -28,20 +28,20 @@ inline void assign(In<-1, -1> inverse_depth, std::array<float, 4> k, float noise
     for (int column = 0; column < columns; ++column) {
       const int cell = row * columns + column, corner = (row * width + column) * kCell;
       const float u = column * kCell + kCentre, v = row * kCell + kCentre, centre = inverse_depth(int(v), int(u));
-      const Point<float> point = point_at(u, v, 1 / magnitude(centre), {k[0], k[1], k[2], k[3]});
-      cells(0, cell) = u, cells(1, cell) = v, cells(2, cell) = magnitude(centre), measured(cell) = centre > 0;
+      const Point<float> point = point_at(u, v, 1 / abs(centre), {k[0], k[1], k[2], k[3]});
+      cells(0, cell) = u, cells(1, cell) = v, cells(2, cell) = abs(centre), measured(cell) = centre > 0;
       Vector{point.x, point.y, point.z}.write(&points(cell, 0));
 
       Lanes own[kParts], least[kParts];
       Indices best[kParts];
       for (int part = 0; part < kParts; ++part) {
-        own[part] = magnitude(two_rows(inverse_depth.data() + corner + offset(part), width));
+        own[part] = abs(two_rows(inverse_depth.data() + corner + offset(part), width));
         least[part] = splat<Lanes>(INFINITY), best[part] = Indices{} + cell;
       }
       for (int r = std::max(row - 1, 0); r <= std::min(row + 1, rows - 1); ++r)
         for (int c = std::max(column - 1, 0); c <= std::min(column + 1, columns - 1); ++c) {
           const float d = std::abs(inverse_depth(r * kCell + kCentre, c * kCell + kCentre));
-          const float per_depth = kCell / (2 * noise + 0.04f * d);  // that much depth counts as a cell's width
+          const float per_depth = 2 * kCell / depth_edge(noise, d);  // an edge counts as two cells' width
           const Lanes left = across + float(kCell * (column - c)), top = down + float(kCell * (row - r));
           DYNVO_UNROLL
           for (int part = 0; part < kParts; ++part) {

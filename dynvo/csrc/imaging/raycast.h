@@ -40,7 +40,7 @@ template <class F> DYNVO_INLINE F hit(const Shape& s, F x, F y) {
   } else {
     for (int axis = 0; axis < 3; ++axis) {
       const F inverse = 1 / (direction(s, axis, x, y) + 1e-20f), middle = -s.from_camera.m[axis][3] * inverse;
-      enter = max(enter, middle - magnitude(inverse)), leave = min(leave, middle + magnitude(inverse));
+      enter = max(enter, middle - abs(inverse)), leave = min(leave, middle + abs(inverse));
     }
   }
   return min(leave - enter, enter - 0.05f) > 0 ? enter : splat<F>(kFar);
@@ -68,8 +68,8 @@ inline void shade(const Shape& s, const Textures& textures, float x, float y, fl
   float p[3], d[3];
   for (int axis = 0; axis < 3; ++axis)
     d[axis] = direction(s, axis, x, y), p[axis] = s.from_camera.m[axis][3] + z * d[axis];
-  int face = magnitude(p[1]) > magnitude(p[0]);
-  if (magnitude(p[2]) > magnitude(p[face])) face = 2;
+  int face = abs(p[1]) > abs(p[0]);
+  if (abs(p[2]) > abs(p[face])) face = 2;
   const int a = (face + 1) % 3, b = (face + 2) % 3;
   float footprint = 0;  // texels under the pixel, squared
   for (int way = 0; way < 2; ++way) {

@@ -91,7 +91,7 @@ DYNVO_INLINE void for_each_neighbour(const Inputs& in, const Tile& tile, const L
           for (int m = 0; m < 4; ++m) distances[m] += (embedding[c] - theirs[m][c]) * (embedding[c] - theirs[m][c]);
         DYNVO_UNROLL
         for (int m = 0; m < 4; ++m) {
-          const Indices apart = max(magnitude(tile.row - y), magnitude(tile.column - (x + n + m)));
+          const Indices apart = max(abs(tile.row - y), abs(tile.column - (x + n + m)));
           affinities[n + m] = apart <= radius ? affinity(distances[m]) : Lanes{};
         }
       }

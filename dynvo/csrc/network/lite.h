@@ -56,7 +56,7 @@ inline void with_depth(In<1, -1, -1, -1> trunk, In<1, -1, -1> cells, Out<1, -1, 
     for_each_span(columns, [&](auto span) {
       const Indices x = min(span.first + lane_numbers(), Indices{} + (columns - 1));
       const auto level = [&](int row, Indices at) {
-        return clamp(natural_log(magnitude(gather(&cells(0, row, 0), at))), -5, 2) + 1;
+        return clamp(natural_log(abs(gather(&cells(0, row, 0), at))), -5, 2) + 1;
       };
       const Lanes own = level(y, x), down = hyperbolic_tangent(5 * (level(std::min(y + 1, rows - 1), x) - own));
       const Lanes across = hyperbolic_tangent(5 * (level(y, min(x + 1, Indices{} + (columns - 1))) - own));

@@ -39,7 +39,7 @@ struct Comparison {
     const int ahead = std::min((top + kCell) * width + left * kCell, own.height * width - kCell * kCell);
     for (const float* image : {own.grey, own.inverse_depth, other.grey, other.inverse_depth})
       for (int n = 0; n < kCell * kCell; n += 16) __builtin_prefetch(image + ahead + n, 0, 2);
-    const float centre = magnitude(inverse_depth[kCentre * width + kCentre]);
+    const float centre = abs(inverse_depth[kCentre * width + kCentre]);
     Lanes sums[kSums] = {};
     for (int y = 0; y < kCell; y += 2)
       for (int x = 0; x < kCell; x += kPatchWidth) {

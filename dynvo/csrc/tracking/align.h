@@ -11,9 +11,9 @@ using Pass = std::array<int, 3>;  // level, stride over the rows, most iteration
 
 // Errors are in sigmas. The depth gap is how much nearer the frame's surface is than the sample; infinite out of view.
 constexpr float kSight = 4, kInlierSigmas = 2.5f;
-template <class F> auto in_sight(F depth_gap) { return magnitude(depth_gap) < kSight; }
+template <class F> auto in_sight(F depth_gap) { return abs(depth_gap) < kSight; }
 template <class F> auto agrees(F brightness, F depth_gap) {
-  return in_sight(depth_gap) & (magnitude(brightness) < kInlierSigmas);
+  return in_sight(depth_gap) & (abs(brightness) < kInlierSigmas);
 }
 
 // What is counted of each group's rows at the end. See `InlierStatistics`.
@@ -110,9 +110,9 @@ struct Direct {
       }
       for (int n = 0; n < run; ++n) {
         Batch& batch = batches[n];
-        const Projection<Lanes> seen(moved[n], view.k, kLeastDepth);
+        const Projection<Lanes> seen(moved[n], view.k, kMinDepth);
         // A point is out of sight if the depths round it are all nearer, or all further.
-        const Lanes d = seen.at[2], least = depth[n].corners.least(), most = depth[n].corners.most();
+        const Lanes d = seen.at[2], least = depth[n].corners.minimum(), most = depth[n].corners.maximum();
         const Lanes sigma = level_scale * (view.noise + noise[1] * d);
         const Lanes gap = least > 0 ? (max(least - d, Lanes{}) + min(most - d, Lanes{})) / sigma : Lanes{};
         const Lanes weight = batch.weight * inside[n], visible = weight / (1 + gap * gap * gap * gap / 256);
@@ -138,8 +138,9 @@ struct Direct {
         batch.by_depth = by_depth;
         add(slope_u, slope_v, 0, batch.residual, noise[0] * noise[0] + by_depth * by_depth * batch.variance, visible);
         const Lanes by_u = depth[n].by_u(coarse), by_v = depth[n].by_v(coarse),
-                    slope = level_scale * (magnitude(by_u) + magnitude(by_v));
-        const Lanes smooth = least > 0 ? (most - least < 0.1f * least + sigma ? noise[2] * weight : Lanes{}) : Lanes{};
+                    slope = level_scale * (abs(by_u) + abs(by_v));
+        const Lanes smooth =
+            least > 0 ? (most - least < depth_edge(sigma / 2, least) ? noise[2] * weight : Lanes{}) : Lanes{};
         add(by_u, by_v, -1, d - depth[n].value(), sigma * sigma + slope * slope, smooth);
       }
     }
@@ -156,11 +157,11 @@ struct Direct {
           span.store(&cells(first), cell);
       span.store(&errors(2, first), batch.by_depth / noise[0]);
       // A blank patch agrees with anything, and what a mover hides says nothing.
-      const Lanes texture = min(magnitude(batch.brightness) / (kInlierSigmas * noise[0]), splat<Lanes>(1));
+      const Lanes texture = min(abs(batch.brightness) / (kInlierSigmas * noise[0]), splat<Lanes>(1));
       Lanes weight = gather(&rows(first, kWeight), span.numbers() * kWidth) * texture * texture;
       if (trust.is_valid()) weight *= gather(trust.data(), cell);
       const Indices shown = real & (depth_gap < INFINITY), agreeing = real & agrees(brightness, depth_gap);
-      const Indices textured = real & (magnitude(batch.brightness) > 0.5f);
+      const Indices textured = real & (abs(batch.brightness) > 0.5f);
       counts[kInView] -= to_lanes(shown), counts[kAgreeing] -= to_lanes(agreeing);
       counts[kTexturedInSight] -= to_lanes(textured & in_sight(depth_gap)),
           counts[kTexturedAgreeing] -= to_lanes(textured & agreeing);

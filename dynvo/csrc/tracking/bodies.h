@@ -73,7 +73,7 @@ inline void gather(const View& view, Array<const int32_t, -1> of_cell, Array<con
       return sorted[rank];
     };
     for (int i = 0; i < points; ++i) {
-      outlines(n, i, 2) = 1 / magnitude(view.inverse_depth.data()[pixel_of(i)]);
+      outlines(n, i, 2) = 1 / abs(view.inverse_depth.data()[pixel_of(i)]);
     }
     // The nearest and furthest may have the depth of what is beside the body. They keep their rays.
     const float near = quantile(2, points / kOutliers), far = quantile(2, points - 1 - points / kOutliers);
@@ -117,7 +117,7 @@ inline void claim(const View& view, const View& previous, Numbers before, Flags 
       const Point<Lanes> p = rigid::rounded(&maps(n, 0, 0))(point), at = projected(p, previous.k);
       const Lanes u = clamp(at.x, 0, previous.width - 1), v = clamp(at.y, 0, previous.height - 1);
       const Indices near = shown(n) ? (u > boxes[n][0]) & (v > boxes[n][1]) & (u < boxes[n][2]) & (v < boxes[n][3])
-                                    : max(max(magnitude(p.x), magnitude(p.y)), magnitude(p.z)) < 1;
+                                    : max(max(abs(p.x), abs(p.y)), abs(p.z)) < 1;
       for (int l = 0, count = sum(to_lanes(near)) ? span.count : 0; l < count; ++l) {
         const int cell = near[l] && shown(n) ? previous.owner_at(u[l], v[l]) : 0;
         if (near[l] &&

@@ -17,7 +17,7 @@ void linearise(const samples::Rows& rows, int stride, const View& view, const ri
     const Indices row = span.numbers() * stride;
     const auto read = [&](int column) { return gather(rows.data() + column, row * samples::kWidth); };
     const Point<Lanes> point{read(0), read(1), read(2)}, moved = motion(point);
-    const Projection<Lanes> seen(moved, view.k, kLeastDepth);
+    const Projection<Lanes> seen(moved, view.k, kMinDepth);
     const auto brightness = [&](float across, float down) {
       return Sampler(seen.at[0] + across, seen.at[1] + down, view.height, view.width)(view.contrasts[0].data());
     };

@@ -10,7 +10,7 @@ constexpr int kCues = 48, kState = 16, kDrift = 3, kSources = 4;
 
 // asinh: linear near 0 and logarithmic far from it, so that outliers stay small.
 inline Lanes squashed(Lanes x) {
-  const Lanes size = clamp(magnitude(x), 0, 1e4f), value = 0.5f * natural_log(size + sqrt(size * size + 1));
+  const Lanes size = clamp(abs(x), 0, 1e4f), value = 0.5f * natural_log(size + sqrt(size * size + 1));
   return x < 0 ? -value : value;
 }
 
@@ -20,8 +20,8 @@ inline Lanes free_space(const View& view, const Point<Lanes>& at) {
   const In<-1, -1>& coarse = view.inverse_depths[1];
   const Sampler place = sampler_in(coarse, view.width, at.x, at.y);
   const Corners seen = place.corners(coarse.data());
-  const Lanes apart = max(at.z - seen.most(), Lanes{}) + min(at.z - seen.least(), Lanes{});
-  return seen.least() > 0 ? apart * place.inside : Lanes{};
+  const Lanes apart = max(at.z - seen.maximum(), Lanes{}) + min(at.z - seen.minimum(), Lanes{});
+  return seen.minimum() > 0 ? apart * place.inside : Lanes{};
 }
 
 struct Given {
@@ -68,7 +68,7 @@ struct Given {
     const Point<Lanes> far = projected(Point<Lanes>{moved.x - m[0][3], moved.y - m[1][3], moved.z - m[2][3]}, view.k);
     const Lanes across = still.x - far.x, down = still.y - far.y, parallax = length(across, down) + 1e-3f;
     const Lanes along = (residual[0] * across + residual[1] * down) / parallax;
-    add(squashed(2 * along)), add(squashed(2 * magnitude(residual[0] * down - residual[1] * across) / parallax));
+    add(squashed(2 * along)), add(squashed(2 * abs(residual[0] * down - residual[1] * across) / parallax));
     add(squashed(parallax)), add(clamp(along / (parallax + 0.2f), -2, 2));
     add(squashed(length(still.x - u, still.y - v) / 2));
 

@@ -58,7 +58,7 @@ void of_groups(samples::Rows rows, int stride, const View& view, rigid::GivenMat
     const Places index = span.numbers() * (stride * samples::kWidth);
     const auto read = [&](int column) { return gather(rows.data() + column, index); };
     const Point<Lanes> moved = motion(Point<Lanes>{read(0), read(1), read(2)});
-    const Projection<Lanes> seen(moved, view.k, kLeastDepth);
+    const Projection<Lanes> seen(moved, view.k, kMinDepth);
     const Lanes u = clamp(seen.at[0], kBorder, view.width - 1 - kBorder),
                 v = clamp(seen.at[1], kBorder, view.height - 1 - kBorder), d = seen.at[2];
     const Indices used = (lane_numbers() < span.count) & (u == seen.at[0]) & (v == seen.at[1]) & (moved.z > 0.05f);
@@ -72,7 +72,7 @@ void of_groups(samples::Rows rows, int stride, const View& view, rigid::GivenMat
     constexpr float kStep = kDepth ? 0.5f : 1;  // of that image's pixels, in one of the finest
     const Lanes by_u = kStep * r.by_u(), by_v = kStep * r.by_v();
     if constexpr (kDepth) {
-      const Lanes sigma = view.noise + noise[1] * d, slope = magnitude(by_u) + magnitude(by_v);
+      const Lanes sigma = view.noise + noise[1] * d, slope = abs(by_u) + abs(by_v);
       const Indices one_surface = (r.least > -0.1f * d - sigma) & (r.most < 0.1f * d + sigma) & (r.least > -0.99f * d);
       w = one_surface ? noise[2] * w / (sigma * sigma + slope * slope) : Lanes{};
     } else w /= noise[0] * noise[0];

@@ -31,8 +31,8 @@ struct PatchFit {
     const Lanes texture = exponential(4 * cues[3]) + exponential(4 * cues[4]), error = exponential(4 * cues[6]);
     const Lanes nearer = cues[2] / (noise + (0.002f + 0.012f * slip) * cell_inverse_depth);
     cost = natural_log(error + 1 + slip * slip * texture) + 0.5f * natural_log(1 + nearer * nearer);
-    hidden = (cues[8] < 0.5f) | (cues[2] > 3 * noise + 0.12f * cell_inverse_depth);
-    textured = texture > 12, matches = (error < 4 + 0.6f * texture) & (magnitude(nearer) < 4) & ~hidden;
+    hidden = (cues[8] < 0.5f) | (cues[2] > depth_edge(noise, cell_inverse_depth));
+    textured = texture > 12, matches = (error < 4 + 0.6f * texture) & (abs(nearer) < 4) & ~hidden;
   }
 };
 

@@ -58,7 +58,7 @@ struct Table {
       for_each_span(count, [&](auto span) {
         const Lanes weight = weights(span) * span.load(row(kConfidence));
         if (sum(weight) == 0) return;
-        const Projection<Lanes> seen(now(triple(kPoint, span)), k, kLeastDepth);
+        const Projection<Lanes> seen(now(triple(kPoint, span)), k, kMinDepth);
         Lanes error[3], inverse_sigma[3], miss{};
         for (int r = 0; r < 3; ++r) {
           error[r] = span.load(row(kMatch + r)) - seen.at[r],

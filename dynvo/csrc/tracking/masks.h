@@ -50,7 +50,7 @@ inline void label_pixels(const View& view, Numbers tracks, std::array<float, 3> 
       for (int part = 0; part < kParts; ++part) {
         const int left = column * kCell + part % kAcross * kPatchWidth, top = row * kCell + part / kAcross * 2;
         const Lanes u = to_lanes(left + lane_numbers() % kPatchWidth), v = to_lanes(top + lane_numbers() / kPatchWidth);
-        const Lanes given = two_rows(&view.inverse_depth(top, left), view.width), d = magnitude(given);
+        const Lanes given = two_rows(&view.inverse_depth(top, left), view.width), d = abs(given);
         const Lanes grey = two_rows(&view.grey(top, left), view.width), height = lift(u, v, d);
         const Lanes by_depth = given > 0 ? splat<Lanes>(1) : splat<Lanes>(0.1f);  // a hole's depth is a guess
         Lanes least = splat<Lanes>(INFINITY);
@@ -58,13 +58,13 @@ inline void label_pixels(const View& view, Numbers tracks, std::array<float, 3> 
         for (int n = -1; n < 8; ++n) {
           const int j = n < 0 ? cell : view.neighbour(row, column, n);
           const float x = view.cells(0, j), y = view.cells(1, j), own = view.cells(2, j);
-          const Lanes apart = (d - own) / (2 * view.noise + 0.04f * own);
+          const Lanes apart = 2 * (d - own) / depth_edge(view.noise, own);
           const Lanes raised = height - lift(splat<Lanes>(x), splat<Lanes>(y), splat<Lanes>(own));
           const Lanes place = square_length(Point<Lanes>{u - x - 0.25f, v - y - 0.25f, Lanes{}}) / (kCell * kCell);
-          const Lanes cost = place +
-                             by_depth * (min(apart * apart, 4 + 2 * magnitude(apart)) + 2 * raised * raised +
-                                         1.5f * !view.measured(j)) +
-                             min(5 * magnitude(grey - view.grey(int(y), int(x))), splat<Lanes>(0.8f));
+          const Lanes cost =
+              place +
+              by_depth * (min(apart * apart, 4 + 2 * abs(apart)) + 2 * raised * raised + 1.5f * !view.measured(j)) +
+              min(5 * abs(grey - view.grey(int(y), int(x))), splat<Lanes>(0.8f));
           best = cost < least ? Indices{} + int(tracks(j)) : best, least = min(cost, least);
         }
         for (int l = 0; l < kLanes; ++l) pixels(top + l / kPatchWidth, left + l % kPatchWidth) = best[l];

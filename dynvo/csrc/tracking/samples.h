@@ -36,7 +36,7 @@ inline void candidates(const View& view, Array<int32_t, -1, -1> pixels, Out<-1, 
           least = min(least, d), most = max(most, d);
         }
         Lanes texture = least > 0 ? across * across + down * down + 1e-6f : Lanes{};
-        texture = most - least < 2 * noise + 0.06f * least ? texture : Lanes{};
+        texture = most - least < 0.75f * depth_edge(noise, least) ? texture : Lanes{};
         its_y = texture > most_texture ? splat<Lanes>(y) : its_y, most_texture = max(texture, most_texture);
       }
       store(&best[x], most_texture), store(&best_y[x], its_y);
@@ -105,7 +105,7 @@ inline int select(const View& view, Array<const int32_t, -1, -1> candidates, In<
 // taken with the middle one. `velocity` is the camera's twist a second.
 inline Point<Lanes> readout_jacobian(const View& view, const Point<Lanes>& p, const double* velocity) {
   const Lanes later =
-      clamp((p.y / max(p.z, splat<Lanes>(kLeastDepth)) * view.k.fy + view.k.cy) / float(view.height) - 0.5f, -1, 1);
+      clamp((p.y / max(p.z, splat<Lanes>(kMinDepth)) * view.k.fy + view.k.cy) / float(view.height) - 0.5f, -1, 1);
   const auto v = [&](int c) { return float(velocity[c]); };
   return {later * (v(0) + v(4) * p.z - v(5) * p.y), later * (v(1) + v(5) * p.x - v(3) * p.z),
           later * (v(2) + v(3) * p.y - v(4) * p.x)};

@@ -95,7 +95,7 @@ inline void describe_borders(const View& view, Array<const int32_t, -1> bodies, 
       const Vector apart = Vector::read(&drift(i, 0)) + Vector::read(&drift(j, 0)) * -1;
       sums.pairs += 1, sums.difference += sqrt(apart.dot(apart));
       const float beside = view.cell_inverse_depth()[j], step = view.cell_inverse_depth()[i] - beside;
-      const float least = 1.5f * view.noise + 0.03f * beside;
+      const float least = 0.4f * depth_edge(view.noise, beside);
       if (!ground(j)) sums.border += step > -least, sums.in_front += step > least;
     }
   for (size_t n = 0; n < all.size(); ++n)

@@ -49,7 +49,7 @@ struct View {
   patches::Image image() const { return {grey.data(), inverse_depth.data(), height, width}; }
 
   // Whether one surface could have these two inverse depths within a cell or so.
-  template <class F> auto same_surface(F a, F b) const { return magnitude(a - b) < 2 * noise + 0.05f * (a + b); }
+  template <class F> auto same_surface(F a, F b) const { return abs(a - b) < depth_edge(noise, (a + b) / 2); }
 
   // Outside the image, at its nearest border.
   int owner_at(float u, float v) const {
@@ -68,7 +68,7 @@ struct View {
 
 // Where a point lands: (u, v, 1/Z).
 template <class F> DYNVO_INLINE Point<F> projected(const Point<F>& point, const Intrinsics& k) {
-  const Projection<F> seen(point, k, kLeastDepth);
+  const Projection<F> seen(point, k, kMinDepth);
   return {seen.at[0], seen.at[1], seen.at[2]};
 }
 
