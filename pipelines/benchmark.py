@@ -1,7 +1,7 @@
 """Time every interface, and run the long trials, on generated scenes. Run it on an idle machine.
 
 python pipelines/benchmark.py
-python pipelines/benchmark.py --only jobs growth long drive tripod    # these take minutes each
+python pipelines/benchmark.py --only walkers jobs growth long drive tripod    # these take minutes each
 """
 
 import argparse
@@ -20,6 +20,7 @@ from benchmark_commands import Rows, commands, growth, jobs
 
 from dynvo import Odometry
 from dynvo.evaluation.camera import segment_errors
+from dynvo.pipeline import track_sequence
 from dynvo.result import Result
 from dynvo.sceneflow import SceneFlow, dense_se3, se3, weights
 from dynvo.sceneflow.architecture import PLAIN
@@ -27,6 +28,7 @@ from dynvo.sceneflow.network import Raft3D
 from dynvo.sceneflow.projection import backproject, pixel_grid, project
 from dynvo.scenes import Scene, trials
 from dynvo.scenes.demo import demo_scene, room
+from dynvo.scenes.sequence import render_sequence
 
 Shot = dict[str, Any]  # the arguments of `Odometry.track`
 
@@ -78,6 +80,14 @@ def speeds() -> Rows:
                     errors.append(abs(mover.speed / speed - 1))
         yield f"{count} movers: found, %", 100 * len(errors) / count / len(views)
         yield f"{count} movers: mean speed error, %", 100 * float(np.mean(errors))
+
+
+def walkers() -> Rows:
+    for seed in range(3):
+        sequence = render_sequence("walkers", room(trials.walkers(8, seed), seed=seed), np.arange(120) / 30)
+        with TemporaryDirectory() as folder:
+            scores = track_sequence(sequence, Odometry(sequence.camera), folder)["scores"]
+        yield f"eight walkers, seed {seed}: HOTA", scores["hota"]
 
 
 def scene_flow() -> Rows:
@@ -147,7 +157,8 @@ def tripod() -> Rows:
 
 def main() -> None:
     sections = {
-        f.__name__: f for f in (odometry, speeds, scene_flow, commands, jobs, growth, long, drive, tripod)
+        f.__name__: f
+        for f in (odometry, speeds, scene_flow, commands, walkers, jobs, growth, long, drive, tripod)
     }
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--only", nargs="+", choices=sections, default=list(sections)[:4])

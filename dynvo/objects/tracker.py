@@ -225,7 +225,7 @@ class ObjectTracker:
         return self.rows != NONE
 
     def moving_cells(self) -> np.ndarray:
-        return np.append(self.tracks["confidence"] > REFUTED, False)[self.rows]
+        return np.append((self.tracks["id"] > 0) | self.tracks["carried"], False)[self.rows]
 
     def report(self) -> tuple[list[MovingObject], Mask]:
         """The confirmed movers in view, in the world, and every pixel's label."""

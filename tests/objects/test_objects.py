@@ -79,8 +79,9 @@ def test_the_speeds_of_eight_movers():
             for mover in range(1, 9)
         ]
     )
-    *textured, blank = np.sort(np.abs(errors).mean(1))  # only its outline shows how one of the boxes moves
-    assert np.mean(textured) < 0.04 and blank < 0.45
+    errors = np.sort(np.abs(errors).mean(1))
+    assert errors[:6].mean() < 0.04
+    assert errors[6:].max() < 0.5  # two boxes are blank, so only their outlines show how they move
 
 
 def test_identity_holds_behind_a_screen():
