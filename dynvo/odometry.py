@@ -119,7 +119,7 @@ class Odometry:
         segmenter, localiser, objects = self._segmenter, self._localiser, self._objects
 
         with self._watch.step("camera"):
-            if localiser.was_stuck_to(measurement.obstruction):
+            if was_stuck := localiser.was_stuck_to(measurement.obstruction):
                 segmenter.forget_world()
             prediction = localiser.predict(frame, imu, self._repeats.frames)
 
@@ -134,9 +134,9 @@ class Odometry:
                 self._intake.calibrate(static.samples, segmentation.flow.previous, static.alignment.motion)
 
         with self._watch.step("objects"):
-            if segmentation.overturn:
+            if false_world := was_stuck or segmentation.overturn is not None:
                 objects.disown()
-            if not fix.measured or segmentation.overturn:
+            if false_world or not fix.measured:
                 objects.coast(measurement, frame)
             else:
                 measurement = measurement._replace(interval=localiser.clock.interval)

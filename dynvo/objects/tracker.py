@@ -36,7 +36,8 @@ from dynvo.segmentation.surfaces import Surfaces
 SURE_FRAMES = (
     8  # in which it was confirmed, after which a mover that has left its place stays one if it stops
 )
-FALSE_WORLD_TIME = 1.0  # seconds that it may take to find that out
+FIRST_WORLD_TIME = 0.25  # seconds before which no track gets an id: the first world may be a bus, or dirt
+FALSE_WORLD_TIME = 1.0  # seconds that such a world may have lasted when it is found out
 LEAST_FRAMES = 3  # in view before a track gets an id
 MEMORY = 2.0  # seconds for which a mover out of sight keeps its id, if it was seen for a third of that
 LOOK_BACK, MOST_PAST = 0.29, 30  # seconds to the old frame that a frame is compared with; frames
@@ -60,6 +61,7 @@ class ObjectTracker:
         return self.T_world_odom[:3, :3] @ self.ground.down if self.ground.is_known else None
 
     def begin(self, measurement: Measurement, frame: Frame) -> None:
+        self.began = frame.time
         self.coast(measurement, frame)
 
     def coast(self, measurement: Measurement, frame: Frame) -> None:
@@ -204,6 +206,7 @@ class ObjectTracker:
         shown, confidence = tracks["time"] == time, tracks["confidence"]
         tracks["id"][shown & (confidence < REFUTED)] = 0
         due = shown & (tracks["id"] == 0) & (confidence > CONFIRMED) & (tracks["frames"] >= LEAST_FRAMES)
+        due &= (tracks["sure_frames"] > 1) & (time - self.began > FIRST_WORLD_TIME)  # one frame can be a blur
         akin = {(own, other) for own, other in self.affinities if own != other}
         akin.update(enclosed(tracks[shown]) if shown.sum() > 1 else ())
         self.history.note_akin(akin)

@@ -1,4 +1,4 @@
-"""Scene flow, its rigid clusters and the static one, with a second try where the first start was poor."""
+"""Scene flow, its rigid clusters and the static one, with more tries where the first start was poor."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dynvo.direct.frame import Frame
+from dynvo.geometry.se3 import from_vector, to_vector
 from dynvo.runtime.stopwatch import Stopwatch
 from dynvo.runtime.threads import Threads
 from dynvo.sceneflow import SceneFlow
@@ -95,7 +96,12 @@ class Segmenter:
             second = self._try(static.alignment.motion, predict, warm + 1)
         else:
             second = self._try(np.eye(4), predict, COLD_ITERATIONS)
-        return max(first, second, key=_merit)
+        best = max(first, second, key=_merit)
+        if not best.static.is_valid and prediction.reliable:  # a fast rotation may have slowed down
+            slower = from_vector(to_vector(prediction.T_previous_camera) * 0.75)
+            third = self._try(slower, predict, 2 * COLD_ITERATIONS)
+            return max(best, third._replace(doubt="the flow was hard to find"), key=_merit)
+        return best
 
     def _try(self, T_previous_camera: np.ndarray, predict: Predictor, iterations: int) -> Segmentation:
         frame, (previous, previous_encoded) = self._frame, self._previous
