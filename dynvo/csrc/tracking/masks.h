@@ -126,17 +126,24 @@ inline int encode(const View& view, Pixels pixels, Pixels sources, Array<const u
   };
   std::array<std::vector<int32_t>, 8> bands;
 #pragma omp parallel for schedule(static, 1) num_threads(threads)
-  for (int band = 0; band < 8; ++band)
+  for (int band = 0; band < 8; ++band) {
+    std::vector<int32_t> runs;  // apart from the others, with which it would share a cache line
     for (int y = height * band / 8; y < height * (band + 1) / 8; ++y)
       for (int x = 0, length; x < width; x += length) {
-        const int source = std::clamp(sources(y, x), 0, last);
+        const int source = std::clamp(sources(y, x), 0, last), below = std::min(y + 2, height - 1);
+        __builtin_prefetch(&sources(below, x));  // each step waits for the last, and these are seldom in the cache
         int track = pixels.data()[source];
         length = std::clamp(calm[source] * factor * 7 / 8, 1, width - x);
-        if (const uint8_t* rgb = channels && !calm[source] ? &image(y, x, 0) : nullptr)
-          track = vote(view, pixels.data(), source,
-                       (channels < 3 ? *rgb : 0.299f * rgb[0] + 0.587f * rgb[1] + 0.114f * rgb[2]) / 255);
-        add(bands[band], length, track);
+        if (channels && !calm[source]) {
+          const uint8_t* rgb = &image(y, x, 0);
+          const float grey = channels < 3 ? *rgb : 0.299f * rgb[0] + 0.587f * rgb[1] + 0.114f * rgb[2];
+          __builtin_prefetch(&image(below, x, 0));
+          track = vote(view, pixels.data(), source, grey / 255);
+        }
+        add(runs, length, track);
       }
+    bands[band] = std::move(runs);
+  }
   std::vector<int32_t> runs;
   for (const auto& band : bands)
     for (size_t n = 0; n < band.size(); n += 2) add(runs, band[n], band[n + 1]);
