@@ -181,7 +181,7 @@ def test_the_description_names_the_kernels():
 
 def test_a_result_is_small_plain_data():
     scene = demo_scene()
-    result = track(scene, frames(8)).results[-1]
+    result = track(scene, frames(10)).results[-1]
     assert result.objects and result.labels.shape == (480, 640)
     stored = pickle.dumps(result)
     assert len(stored) < 500_000

@@ -30,4 +30,4 @@ def trace_back(
             if claims.sum() <= LEAST_SHARE * track["cells"][0]:
                 break
             runs = masks.encode(then.frame, lens, masks.label_pixels(then._replace(rows=claims - 1)))
-            yield track, then, masks.as_mask(lens, runs, np.ones(1, int), track["serial"])
+            yield track, then, masks.as_mask(lens, runs, [1], track["serial"])

@@ -26,15 +26,12 @@ class Hindsight:
     # By a frame's time: all of its movers, in its live world. A frame with none may be absent.
     objects: dict[float, list[MovingObject]]
     ids: dict[float, dict[int, int]]  # by time, for each serial
-    undecided: set[int]  # these three are as `History` has them
+    undecided: set[int]  # these two are as `History` has them
     patches: dict[float, list[Mask]]
-    starts: set[float]
 
     def mask(self, time: float, mask: Mask) -> Mask:
         """A frame's final mask, from its live one, which is returned if nothing changes."""
         ids, labels = self.ids.get(time, {}), mask.labels.copy()
-        if time in self.starts:
-            labels[:] = STATIC
         for serial in np.unique(mask.tracks[mask.tracks != NONE]).tolist():
             labels[mask.tracks == serial] = ids.get(serial, UNKNOWN if serial in self.undecided else STATIC)
         if not np.array_equal(labels, mask.labels):

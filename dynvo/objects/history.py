@@ -8,7 +8,7 @@ import numpy as np
 from dynvo.imaging.lens import Lens
 from dynvo.objects.hindsight import Hindsight, hosts_of, revise
 from dynvo.objects.reports import Frames, Pose, movers_by_time, movers_of
-from dynvo.objects.tracks import LIKELY, STATE, Moment, centres_at
+from dynvo.objects.tracks import FIRST_FRAME, LIKELY, STATE, Moment, centres_at
 from dynvo.result import Mask, MovingObject
 
 MOST_WAITING = 60  # frames of a track that are kept while it has no id
@@ -20,10 +20,9 @@ class History:
         self.waiting: dict[int, list[np.void]] = {}  # the other living ones
         self.hosts: dict[int, int] = {}  # the serial that each merged track became part of
         self.akin: dict[int, Counter[int]] = defaultdict(Counter)  # frames in which it fitted another track
-        self.undecided: set[int] = set()  # tracks that ended with no id, and may have been movers
+        self.undecided = {FIRST_FRAME}  # tracks that ended with no id, and may have been movers
         self.patches: dict[float, list[Mask]] = defaultdict(list)  # by time: tracks that were found later
         self.frames: Frames = {}  # those in which any track lived
-        self.starts: set[float] = set()  # times of frames that only the next one could say anything of
         self.lens: Lens | None = None
 
     def add(self, tracks: np.ndarray, now: Moment, lens: Lens) -> list[MovingObject]:
@@ -104,7 +103,7 @@ class History:
             if self.lens
             else ({}, {})
         )
-        return Hindsight(objects, ids, undecided, dict(self.patches), set(self.starts))
+        return Hindsight(objects, ids, undecided, dict(self.patches))
 
 
 def _states(tracks: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """From the cells' tracks to the pixels'. Runs are 2×R: lengths and tracks, on the caller's pixels."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from dynvo.depth.intake import Measurement
 from dynvo.direct.frame import Frame
@@ -44,7 +45,8 @@ def one_run(lens: Lens, row: int) -> np.ndarray:
     return np.array([[lens.shape[0] * lens.shape[1]], [row]], np.int32)
 
 
-def as_mask(lens: Lens, runs: np.ndarray, labels: np.ndarray, serials: np.ndarray) -> Mask:
+def as_mask(lens: Lens, runs: np.ndarray, labels: ArrayLike, serials: ArrayLike) -> Mask:
     """`labels` and `serials` are those of the tracks that the runs count."""
-    labels, serials = np.append(labels, [UNKNOWN, STATIC]), np.append(serials, [NONE, NONE])
-    return Mask(lens.shape, runs[0], labels.astype(np.uint16)[runs[1]], serials.astype(np.int32)[runs[1]])
+    lengths, rows = runs
+    of_runs = np.append(labels, [UNKNOWN, STATIC]).astype(np.uint16)[rows]
+    return Mask(lens.shape, lengths, of_runs, np.append(serials, [NONE, NONE]).astype(np.int32)[rows])

@@ -20,6 +20,7 @@ from dynvo.objects.shape import Ground, enclosed, fit_boxes, unit_boxes
 from dynvo.objects.track_cues import Sightings, compare, describe_tracks
 from dynvo.objects.tracks import (
     CONFIRMED,
+    FIRST_FRAME,
     NONE,
     REFUTED,
     Moment,
@@ -33,9 +34,7 @@ from dynvo.runtime.native import kernels
 from dynvo.segmentation.segmenter import Segmentation
 from dynvo.segmentation.surfaces import Surfaces
 
-SURE_FRAMES = (
-    8  # in which it was confirmed, after which a mover that has left its place stays one if it stops
-)
+SURE_FRAMES = 8  # that confirm a mover, after which it stays one if it stops away from where it began
 FIRST_WORLD_TIME = 0.25  # seconds before which no track gets an id: the first world may be a bus, or dirt
 FALSE_WORLD_TIME = 1.0  # seconds that such a world may have lasted when it is found out
 LEAST_FRAMES = 3  # in view before a track gets an id
@@ -51,7 +50,7 @@ class ObjectTracker:
 
     def __init__(self) -> None:
         self.models, self.history, self.ground = models.Models(models.shipped()), History(), Ground()
-        self.tracks, self.serials, self.new_ids = new_tracks(range(0), 0), range(0), count()
+        self.tracks, self.serials, self.new_ids = new_tracks(range(0), 0), range(FIRST_FRAME + 1), count()
         self.past: deque[Moment] = deque(maxlen=MOST_PAST)  # since the camera was last lost
         self.T_world_odom, self.affinities = np.eye(4), association.Affinities()
 
@@ -63,6 +62,9 @@ class ObjectTracker:
     def begin(self, measurement: Measurement, frame: Frame) -> None:
         self.began = frame.time
         self.coast(measurement, frame)
+        first = Moment(frame, 0, np.eye(4), np.eye(4), self.rows, (0, 0, 0))
+        _, self.runs = masks.draw(first, measurement, self.tracks["label"])
+        self.past.append(first)
 
     def coast(self, measurement: Measurement, frame: Frame) -> None:
         """With no camera motion to compare with, nothing can be said to move or to stand."""
@@ -146,7 +148,8 @@ class ObjectTracker:
         if not self.past:
             T_odom_previous = inverse(T_previous_camera @ inverse(T_world_camera) @ self.T_world_odom)
             self.past.append(Moment(self.frame, 0, T_odom_previous, self.T_world_odom, self.rows, (0, 0, 0)))
-            self.history.starts.add(self.frame.time)
+        if self.frame.time == self.began:  # the second frame shows what stood still in the first
+            self.history.undecided.discard(FIRST_FRAME)
         while len(self.past) > 1 and frame.time - self.past[1].frame.time > LOOK_BACK:
             self.past.popleft()
         T_odom_camera = self.past[-1].T_odom_camera @ T_previous_camera
@@ -233,6 +236,10 @@ class ObjectTracker:
     def report(self) -> tuple[list[MovingObject], Mask]:
         """The confirmed movers in view, in the world, and every pixel's label."""
         tracks, lens = self.tracks, self.measurement.lens
+        if self.frame.time == self.began:
+            return [], masks.as_mask(
+                lens, np.where(self.runs == NONE, 0, self.runs), [UNKNOWN], [FIRST_FRAME]
+            )
         doubtful = np.where((tracks["confidence"] < REFUTED) & ~tracks["carried"], STATIC, UNKNOWN)
         mask = masks.as_mask(
             lens, self.runs, np.where(tracks["id"] > 0, tracks["id"], doubtful), tracks["serial"]

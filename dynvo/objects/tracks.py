@@ -52,6 +52,7 @@ TRACK = np.dtype(
     ]
 )
 NONE = -1  # the row of a cell or pixel that is in no track
+FIRST_FRAME = 0  # in place of a serial: the first frame's pixels, which only hindsight can label
 # The confidence below which a track is taken for static, above which for moving, and at which it gets an id.
 REFUTED, LIKELY, CONFIRMED = 0.15, 0.5, 0.9
 

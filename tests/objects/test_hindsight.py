@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from tracking import SIZE, box, frames, track
 
+from dynvo import Odometry
 from dynvo.geometry.se3 import from_vector
 from dynvo.objects import ObjectTracker
 from dynvo.result import STATIC, UNKNOWN
@@ -67,3 +68,16 @@ def test_tracks_follow_a_jump_of_the_world(monkeypatch):
         (due,), (found,) = [mover.moved(jump) for mover in before.objects], after.objects
         for name in ("id", "centre", "velocity", "axes", "motion"):
             np.testing.assert_allclose(getattr(found, name), getattr(due, name), atol=0.01)
+
+
+def test_ignored_pixels_and_lost_frames_stay_unknown():
+    scene, ignore = room([], size=SIZE), np.indices(SIZE)[0] >= 200
+    odometry, results = Odometry(scene.camera), []
+    for k, time in enumerate(frames(8)):
+        view, shown = scene.render(time), k != 4
+        results.append(odometry.track(shown * view.image, shown * view.depth, time=time, ignore=ignore))
+    hindsight = odometry.hindsight()
+    first, *others = (hindsight.labels(result.time, result.mask) for result in results)
+    assert (first[:190] == STATIC).all() and (first[ignore] == UNKNOWN).all()
+    lost = [labels for labels, result in zip(others, results[1:], strict=True) if result.status == "lost"]
+    assert lost and (np.array(lost) == UNKNOWN).all()
