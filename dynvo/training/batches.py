@@ -3,11 +3,13 @@
 A resumed run therefore sees the same pairs, and so does a run on any number of processes.
 """
 
+import os
 import re
 import signal
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from threading import Timer
 
 import cv2
 import numpy as np
@@ -18,6 +20,8 @@ from dynvo.datasets.text import read_lines
 from dynvo.errors import ConfigError, DynvoError, InputError
 from dynvo.training.samples import Sample, generated_sample, stored_sample
 from dynvo.training.settings import Training
+
+GRACE = 10.0  # seconds that a worker has after SIGTERM, to hand over the batch that the trainer waits for
 
 
 class Batches(Dataset):
@@ -55,8 +59,15 @@ class Batches(Dataset):
 def _begin_worker(_: int) -> None:
     cv2.setNumThreads(0)
     # These reach the whole process group. The trainer finishes its step, saves, and then ends its workers.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, _end_later)
+
+
+def _end_later(*_: object) -> None:
+    """SIGTERM cannot be ignored: Python sends it to the workers that are left at exit, and waits for them."""
+    timer = Timer(GRACE, os._exit, [0])
+    timer.daemon = True
+    timer.start()
 
 
 def _stored_pairs(settings: Training) -> Sequence[flyingthings.PairFiles | kitti_scene_flow.Scene]:

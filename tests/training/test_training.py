@@ -290,6 +290,17 @@ def test_a_damaged_file_gets_one_line_even_from_a_worker(config, things, tmp_pat
 
 
 @pytest.mark.slow
+def test_a_program_that_still_holds_its_workers_can_exit(config):
+    program = f"""
+from dynvo.training import batches, loop
+batches.GRACE = 0.1
+stream = batches.Batches(loop.read_yaml({str(config(workers=1))!r}, loop.Training, "training")).starting_at(0)
+next(stream)
+"""
+    assert subprocess.run([sys.executable, "-c", program], timeout=60, check=False).returncode == 0
+
+
+@pytest.mark.slow
 def test_other_runs_files_are_left_alone(config, things, tmp_path):
     out = tmp_path / "out"
     result = train(config(**things), out, minutes=0)
