@@ -3,7 +3,7 @@ project(dynvo LANGUAGES CXX)
 
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
-find_package(OpenMP)  # without it, as with Apple's clang, the kernels run on one thread
+find_package(Threads REQUIRED)
 
 set(SOURCES common/module.cpp network/network.cpp imaging/images.cpp tracking/objects.cpp tracking/direct.cpp)
 list(TRANSFORM SOURCES PREPEND dynvo/csrc/)
@@ -19,11 +19,7 @@ function(add_kernels isa)
   if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")  # kernels join conditions with & so that they need no branch
     target_compile_options(${name} PRIVATE -Wno-bitwise-instead-of-logical -Wno-bitwise-conditional-parentheses)
   endif()
-  if(OpenMP_CXX_FOUND)
-    target_link_libraries(${name} PRIVATE OpenMP::OpenMP_CXX)
-  else()
-    target_compile_options(${name} PRIVATE -Wno-unknown-pragmas)
-  endif()
+  target_link_libraries(${name} PRIVATE Threads::Threads)
   install(TARGETS ${name} LIBRARY DESTINATION dynvo)
 endfunction()
 

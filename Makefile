@@ -24,7 +24,7 @@ lint: $(INSTALLED)
 stubs: $(INSTALLED)
 	$(BIN)/python tests/stubs.py
 
-# Needs cmake, g++-11, and clang++-14 with its OpenMP.
+# Needs cmake, g++-11, and clang++-14.
 compilers: $(INSTALLED)
 	$(BIN)/pytest tests/compilers.py
 

@@ -24,10 +24,11 @@ from dynvo.mapping.mapper import Mapper
 from dynvo.objects import Hindsight, ObjectTracker
 from dynvo.result import Internals, MovingObject, Result
 from dynvo.runtime.stopwatch import Stopwatch
-from dynvo.runtime.threads import Threads
+from dynvo.runtime.threads import limited
 from dynvo.sceneflow import SceneFlow, SceneFlowModel
 from dynvo.sceneflow.custom import CustomFlow
-from dynvo.sceneflow.frames import Prepared
+from dynvo.sceneflow.maps import Encoded
+from dynvo.segmentation.prediction import Prediction
 from dynvo.segmentation.segmenter import Segmentation, Segmenter
 
 
@@ -58,18 +59,19 @@ class Odometry:
             raise ConfigError("a map cannot be used with the setting keyframes turned off")
         settings = c.weights, c.device, c.iterations, c.scene_scale
         self._network = SceneFlow(*settings) if model is None else CustomFlow(model)
-        self._threads = Threads(c.threads or self._network.useful_threads)
+        self._threads = c.threads or self._network.useful_threads
         self.reset()
 
     def reset(self) -> None:
         """Forgets every frame so far. The next one starts a new world, or looks for the given map's."""
         c, self._watch = self.config, Stopwatch()
         self._intake = Intake(self.camera, c, self._network.needs_colour)
-        self._segmenter = Segmenter(self._network, c.iterations, self._threads, self._watch)
+        self._segmenter = Segmenter(self._network, c.iterations, self._watch)
         self._localiser = Localiser(c.keyframes, self.imu)
         self._repeats, self._objects = Repeats(), ObjectTracker()
         self._mapper = Mapper(self._localiser, c.loops, self._map)
         self._segmentation: Segmentation | None = None
+        self._unsettled = False
 
     def track(
         self,
@@ -88,44 +90,69 @@ class Odometry:
         `imu` is N×7, the IMU's rows since the last frame: seconds, rad/s and m/s².
         """
         imu = checked_rows(imu)
-        with self._threads.frame():
+        with limited(self._threads):
             with self._watch.step("depth"):
                 measurement = self._intake.take(image, depth, right, time, ignore, instances)
             if self._repeats.passes_over(measurement, self._localiser.is_moving, imu):
+                self._settle()
                 return carried_on(self._result(), measurement)
             with self._watch.step("depth"):
                 prepared = self._network.prepare(measurement.image, measurement.inverse_depth)
-                images = prepared.grey, prepared.inverse_depth, prepared.contrast
-                frame = Frame(*images, measurement.lens.camera, measurement.noise, measurement.time)
-            steps = self._follow if self._localiser.path else self._begin
-            steps(measurement, prepared, frame, self._repeats.take_imu_rows())
+
+            # The encoder runs on the other threads meanwhile.
+            with self._watch.step("scene_flow"), self._network.encoding(prepared) as encoded:
+                self._settle()
+                with self._watch.step("depth"):
+                    images = prepared.grey, prepared.inverse_depth, prepared.contrast
+                    frame = Frame(*images, measurement.lens.camera, measurement.noise, measurement.time)
+                imu = self._repeats.take_imu_rows()
+                expected = self._predict(measurement, frame, imu) if self._localiser.path else None
+
+            if expected:
+                self._follow(measurement, encoded, frame, *expected)
+            else:
+                self._begin(measurement, encoded, frame, imu)
             with self._watch.step("objects"):
                 self._report = self._objects.report()
-            result = self._result()
-            with self._watch.step("map"):  # a correction shows from the next frame on
+            self._unsettled = True
+            return self._result()
+
+    def _settle(self) -> None:
+        """The last frame's work on the map. Its result needs none of it, so it waits for the next encoder."""
+        if self._unsettled:
+            self._unsettled = False
+            with limited(self._threads), self._watch.step("map"):
                 self._mapper.update(self._segmenter.memory.belief)
-            return result
 
     def _begin(
-        self, measurement: Measurement, prepared: Prepared, frame: Frame, imu: np.ndarray | None
+        self, measurement: Measurement, encoded: Encoded, frame: Frame, imu: np.ndarray | None
     ) -> None:
-        self._segmenter.begin(frame, prepared)
+        self._segmenter.begin(frame, encoded)
         self._localiser.begin(frame, self._segmenter.memory.belief, imu)
         self._objects.begin(measurement, frame)
 
+    def _predict(
+        self, measurement: Measurement, frame: Frame, imu: np.ndarray | None
+    ) -> tuple[Prediction, bool]:
+        """With whether the pose has rested on something that is fixed to the lens."""
+        with self._watch.step("camera"):
+            if was_stuck := self._localiser.was_stuck_to(measurement.obstruction):
+                self._segmenter.forget_world()
+            return self._localiser.predict(frame, imu, self._repeats.frames), was_stuck
+
     def _follow(
-        self, measurement: Measurement, prepared: Prepared, frame: Frame, imu: np.ndarray | None
+        self,
+        measurement: Measurement,
+        encoded: Encoded,
+        frame: Frame,
+        prediction: Prediction,
+        was_stuck: bool,
     ) -> None:
         segmenter, localiser, objects = self._segmenter, self._localiser, self._objects
 
-        with self._watch.step("camera"):
-            if was_stuck := localiser.was_stuck_to(measurement.obstruction):
-                segmenter.forget_world()
-            prediction = localiser.predict(frame, imu, self._repeats.frames)
-
         # Scene flow, its rigid clusters, and the static one.
         movers = partial(objects.predict, frame, localiser.fix.T_world_camera)
-        segmentation = self._segmentation = segmenter.segment(frame, prepared, prediction, movers)
+        segmentation = self._segmentation = segmenter.segment(frame, encoded, prediction, movers)
         static = segmentation.static
 
         with self._watch.step("camera"):
@@ -177,19 +204,23 @@ class Odometry:
 
     def refine(self) -> None:
         """For the end of a run: adjusts all keyframes at once, for `poses` and `save_map`."""
-        with self._threads.frame(), self._watch.step("map"):
+        self._settle()
+        with limited(self._threads), self._watch.step("map"):
             self._mapper.refine()
 
     def save_map(self, path: str | Path) -> None:
         """For `Odometry(..., map=path)`. Tracking can go on."""
+        self._settle()
         write_map(Path(path), self._mapper.saved())
 
     def poses(self) -> np.ndarray:
         """N×4×4: every frame's T_world_camera so far, after the adjustments that followed it."""
+        self._settle()
         return self._repeats.poses(self._localiser.poses())
 
     def submaps(self) -> np.ndarray:
         """Every frame's submap so far, after the joins that followed it."""
+        self._settle()
         return self._repeats.filled(self._localiser.final_submaps())
 
     def backdated(self) -> dict[float, list[MovingObject]]:
@@ -203,18 +234,20 @@ class Odometry:
 
     def internals(self) -> Internals:
         """The last frame's scene flow and rigid clusters, and the keyframes, for display."""
+        self._settle()
         field, clusters = self._segmentation.on_grid() if self._segmentation else (None, None)
         loops = tuple(self._mapper.loops)
         return Internals(field, clusters, self._localiser.keyframes.T_world_keyframe.copy(), loops)
 
     def describe(self) -> dict[str, Any]:
         """For summary.json: what ran, what it learnt of the sensors, and each step's mean time."""
+        self._settle()
         return {
             "settings": self.config.model_dump(mode="json"),
             "weights": self.config.weights,
             "device": str(self._network.device),
             "kernels": self._network.kernels,
-            "threads": self._threads.most,
+            "threads": self._threads,
             "notes": self._intake.notes() + self._localiser.inertial.notes() + self._mapper.notes(),
             "imu": self._localiser.inertial.describe(),
             "loops": len(self._mapper.loops),

@@ -13,7 +13,7 @@ from tracking import SIZE, frames, track
 from dynvo import Camera, Config, DynvoError, Imu, Odometry
 from dynvo.geometry.se3 import to_vector
 from dynvo.result import UNKNOWN
-from dynvo.runtime.threads import Threads
+from dynvo.runtime.threads import limited
 from dynvo.scenes import demo_scene
 from dynvo.scenes.demo import room
 from dynvo.scenes.scene import Path
@@ -90,16 +90,8 @@ def test_the_thread_count_changes_neither_results_nor_the_callers_settings(clean
 def test_a_frame_leaves_opencvs_threads_alone():
     """Changing their count while the caller's other threads are in OpenCV can end the process."""
     before = cv2.getNumThreads()
-    with Threads(2).frame():
+    with limited(2):
         assert cv2.getNumThreads() == before
-
-
-def test_stalls_lead_to_one_thread_for_a_while():
-    threads, counts = Threads(2), []
-    for seconds in [1, 1, 9, 1, 1, 1, 1, 1, 9, 9, 9] + [1] * 20:
-        threads.learn(seconds)
-        counts.append(threads.count)
-    assert counts == [2] * 10 + [1] * 16 + [2] * 5
 
 
 def test_all_kinds_of_hole_are_alike():

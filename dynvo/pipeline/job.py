@@ -137,3 +137,4 @@ def limit_threads(count: int | None) -> None:
 
         cv2.setNumThreads(count)
         threadpool_limits(count)
+        os.environ["OMP_NUM_THREADS"] = str(count)  # for the kernels, and for torch if it loads later

@@ -1,11 +1,14 @@
 """The compiled kernels, in the widest instruction set that this CPU has."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 from typing import TYPE_CHECKING
 
 from dynvo.errors import ConfigError
+from dynvo.runtime.threads import threads
 
 
 def load(instruction_set: str) -> ModuleType:
@@ -20,19 +23,16 @@ if TYPE_CHECKING:
     import dynvo._kernels as kernels  # the stub
 else:
     kernels = load(INSTRUCTION_SET)
-single_threaded = False  # in a forked child that cannot start OpenMP's threads again
 
 
-def threads() -> int:
-    """OpenMP's count for the calling thread, which torch.set_num_threads sets too."""
-    return 1 if single_threaded else kernels.max_threads()
+@contextmanager
+def beside(calls: "list[kernels.Call]") -> Iterator[None]:
+    """Runs calls from `kernels.later`, in order, on other threads while the block runs.
 
-
-def _after_fork() -> None:
-    global single_threaded
-    single_threaded = os.environ.get("KMP_INIT_AT_FORK") == "FALSE"
-
-
-# A forked child has none of its parent's OpenMP threads, and would wait for them for ever. GNU's OpenMP
-# ends them first. LLVM's starts afresh in the child, unless that variable forbids it, as scikit-learn does.
-os.register_at_fork(before=kernels.end_threads, after_in_child=_after_fork)
+    The block must leave their arrays alone. With one thread they run after it.
+    """
+    background = kernels.Background(calls, threads())
+    try:
+        yield
+    finally:
+        background.wait()

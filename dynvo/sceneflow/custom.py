@@ -1,5 +1,6 @@
 """A user's own scene-flow model, in the place of RAFT-3D."""
 
+from contextlib import AbstractContextManager, nullcontext
 from typing import Protocol
 
 import numpy as np
@@ -47,8 +48,8 @@ class CustomFlow:
         planes = np.broadcast_to(np.atleast_3d(image), (*inverse_depth.shape, 3)).transpose(2, 0, 1)
         return Prepared(planes, blur(to_grey(image)), fill_holes(inverse_depth), np.array(1, np.float32))
 
-    def encode(self, frame: Prepared) -> Encoded:
-        return Encoded(*frame, features=None, trunk=None)
+    def encoding(self, frame: Prepared) -> AbstractContextManager[Encoded]:
+        return nullcontext(Encoded(*frame, features=None, trunk=None))
 
     def solve(
         self,

@@ -1,5 +1,6 @@
 """Scene flow from arrays, in metres. Tracking with `lite` on the CPU never loads torch."""
 
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -87,8 +88,6 @@ class SceneFlow:
     def kernels(self) -> dict[str, str]:
         """What runs each of the network's layers, and why anything faster does not."""
         names = self._runner.kernels
-        if not native.kernels.OPENMP:
-            names["threads"] = "one: built without OpenMP"
         if self._unused_gpu:
             names["gpu"] = f"not used: {self._unused_gpu}"
         return names
@@ -98,7 +97,12 @@ class SceneFlow:
         return frame._replace(scale=np.array(self.scene_scale, np.float32)) if self.scene_scale else frame
 
     def encode(self, frame: Prepared) -> Encoded:
-        return self._runner.encode(frame)
+        with self.encoding(frame) as encoded:
+            return encoded
+
+    def encoding(self, frame: Prepared) -> AbstractContextManager[Encoded]:
+        """The encoder runs beside the block, which must not use the network or read what this gives."""
+        return self._runner.encoding(frame)
 
     def solve(
         self,

@@ -1,6 +1,7 @@
 """Inference in torch: the network on any device, and its motions brought to full size."""
 
 from collections import deque
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -42,8 +43,8 @@ class TorchRunner:
         return names | {"convolutions": "torch"}
 
     @torch.inference_mode()
-    def encode(self, frame: Prepared) -> Encoded:
-        return Encoded(*self._run("encode", self.network.encode, *map(self._upload, frame)))
+    def encoding(self, frame: Prepared) -> AbstractContextManager[Encoded]:
+        return nullcontext(Encoded(*self._run("encode", self.network.encode, *map(self._upload, frame))))
 
     @torch.inference_mode()
     def solve(

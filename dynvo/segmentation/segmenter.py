@@ -8,10 +8,9 @@ import numpy as np
 from dynvo.direct.frame import Frame
 from dynvo.geometry.se3 import from_vector, to_vector
 from dynvo.runtime.stopwatch import Stopwatch
-from dynvo.runtime.threads import Threads
 from dynvo.sceneflow import SceneFlow
 from dynvo.sceneflow.custom import CustomFlow
-from dynvo.sceneflow.frames import Prepared
+from dynvo.sceneflow.maps import Encoded
 from dynvo.segmentation.backdrop import Backdrop, Overturn
 from dynvo.segmentation.clusters import Clusters, rigid_clusters
 from dynvo.segmentation.flow import Flow
@@ -22,7 +21,6 @@ from dynvo.segmentation.warm_start import WarmStart
 WARM_ITERATIONS = 1  # of the network, when it starts from the last frame's motions
 COLD_ITERATIONS = 3
 LONG_INTERVAL = 0.06  # seconds: after a longer one that start is poorer, and gets one more iteration
-SETUP_COST = 0.3  # of an iteration's time, before the first
 RETRY_NOISE_SCALE = 2.5  # times the usual error of the static cells' flow
 
 # From the world's T_previous_camera to K×4×4 such motions, the world's first, and each cell's index in them.
@@ -54,25 +52,22 @@ def _merit(tried: Segmentation) -> tuple[bool, float]:
 class Segmenter:
     memory: StaticMemory
 
-    def __init__(
-        self, network: SceneFlow | CustomFlow, iterations: int | None, threads: Threads, watch: Stopwatch
-    ) -> None:
+    def __init__(self, network: SceneFlow | CustomFlow, iterations: int | None, watch: Stopwatch) -> None:
         """`iterations` fixes the network's count."""
-        self._network, self._iterations, self._threads, self._watch = network, iterations, threads, watch
+        self._network, self._iterations, self._watch = network, iterations, watch
 
-    def begin(self, frame: Frame, prepared: Prepared) -> None:
-        self._frame, self._encoded = frame, self._network.encode(prepared)
+    def begin(self, frame: Frame, encoded: Encoded) -> None:
+        self._frame, self._encoded = frame, encoded
         self.forget_world()
 
     def forget_world(self) -> None:
         self.memory, self._start, self._backdrop = StaticMemory(self._frame), WarmStart(), Backdrop()
 
     def segment(
-        self, frame: Frame, prepared: Prepared, prediction: Prediction, predict: Predictor
+        self, frame: Frame, encoded: Encoded, prediction: Prediction, predict: Predictor
     ) -> Segmentation:
-        with self._watch.step("scene_flow"):
-            self._previous, self._prediction = (self._frame, self._encoded), prediction
-            self._frame, self._encoded = frame, self._network.encode(prepared)
+        self._previous, self._prediction = (self._frame, self._encoded), prediction
+        self._frame, self._encoded = frame, encoded
         flow, clusters, static, *_ = found = self._best_try(predict)
         with self._watch.step("static"):
             if overturn := self._backdrop.challenge(flow, clusters, static):
@@ -110,8 +105,7 @@ class Segmenter:
             if self._network.warm_starts:
                 start = self._start.field(*predict(T_previous_camera), scale).reshape(*frame.grid, 7)
             iterations = self._iterations or (self._network.iterations if start is None else iterations)
-            with self._threads.fixed_work(iterations + SETUP_COST):
-                step = self._network.solve(self._encoded, previous_encoded, frame.camera, start, iterations)
+            step = self._network.solve(self._encoded, previous_encoded, frame.camera, start, iterations)
             flow = Flow(step, scale, frame, previous)
         with self._watch.step("clusters"):
             clusters = rigid_clusters(flow, T_previous_camera)

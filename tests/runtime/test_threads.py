@@ -1,11 +1,15 @@
-"""The thread count under load, and after a fork."""
+"""The kernels' threads: their count, work beside Python, other callers and forks."""
 
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
-from dynvo.runtime.threads import Threads
+from dynvo.imaging.filters import local_contrast
+from dynvo.runtime.native import beside, kernels
+from dynvo.runtime.threads import limited, threads
 
 FORK = """
 import faulthandler, os
@@ -25,23 +29,44 @@ assert os.waitpid(child, 0)[1] == 0 and track() == first
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("restarts", ["TRUE", "FALSE"])
-def test_a_forked_child_tracks_after_its_parent_has(monkeypatch, restarts):
-    monkeypatch.setenv("KMP_INIT_AT_FORK", restarts)  # LLVM's OpenMP reads it
+def test_a_forked_child_tracks_after_its_parent_has():
     subprocess.run([sys.executable, "-c", FORK], check=True)
 
 
-@pytest.mark.parametrize(
-    ("most", "free", "settled"), [(2, 1, 1), (3, 2, 1), (4, 3, 2), (16, 5, 4), (8, 8, 8)]
-)
-def test_the_count_follows_the_free_cores(most, free, settled):
-    threads = Threads(most)
+def test_a_limit_holds_for_its_own_thread_and_block():
+    usual = threads()
+    with limited(usual + 5), ThreadPoolExecutor(1) as pool:
+        assert (threads(), pool.submit(threads).result()) == (usual + 5, usual)
+    assert threads() == usual
 
-    def counts(frames, cores):
-        for _ in range(frames):
-            threads.learn(1 / threads.count if threads.count <= cores else 10)
-            yield threads.count
 
-    assert set(counts(10, most)) == {most}
-    assert list(counts(1000, free)).count(settled) > 980
-    assert list(counts(513, most))[-1] == most
+def test_callers_with_any_counts_get_every_item_once():
+    """Rows are few and threads many, so that loops are stolen, skipped and reused all the time."""
+
+    def agrees(count):
+        random = np.random.default_rng(count)
+        with limited(count):
+            for rows in random.integers(1, 40, 150):
+                grey, (first, second) = (
+                    random.random((rows, 48), np.float32),
+                    np.empty((2, rows, 48), np.float32),
+                )
+                kernels.local_contrast(grey, expected := np.empty_like(grey), 1)
+                features, alone = grey[None, None], np.empty((1, 1, rows, 48), np.float32)
+                kernels.normalised(features, alone, 1)
+                with beside(
+                    [kernels.later.normalised(features, out[None, None], 0) for out in (first, second)]
+                ):
+                    np.testing.assert_array_equal(local_contrast(grey), expected)
+                assert (first == alone).all() and (second == alone).all()
+
+    with ThreadPoolExecutor(3) as pool:
+        list(pool.map(agrees, [1, 2, 3, 7, 100]))
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_an_error_beside_python_reaches_the_caller(count):
+    features, out = np.ones((1, 2, 2, 8), np.float32), np.empty((1, 2, 3, 8), np.float32)
+    calls = [kernels.later.normalised(features, out, 0)]
+    with limited(count), pytest.raises(ValueError, match="shapes differ"), beside(calls):
+        pass

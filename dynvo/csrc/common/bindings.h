@@ -9,6 +9,8 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
+#include <functional>
+
 namespace dynvo {
 
 // The name of an array argument that may be None. The kernel asks the array's `is_valid()`.
@@ -21,6 +23,10 @@ template <class T> constexpr bool kIsOutput = false;
 template <class T, class... Rest> constexpr bool kIsOutput<nanobind::ndarray<T, Rest...>> = !std::is_const_v<T>;
 template <class T> constexpr bool kIsOutput<std::vector<T>> = kIsOutput<T>;
 template <class T, size_t kSize> constexpr bool kIsOutput<std::array<T, kSize>> = kIsOutput<T>;
+
+template <class T> constexpr bool kIsArray = false;
+template <class... Rest> constexpr bool kIsArray<nanobind::ndarray<Rest...>> = true;
+template <class T> constexpr bool kIsArray<std::vector<T>> = kIsArray<T>;
 
 // nanobind copies an array of the wrong type or layout. With `kExact` it raises TypeError instead.
 template <bool kExact> auto argument(const char* name) {
@@ -35,6 +41,29 @@ void define(nanobind::module_& m, const char* name, R (*kernel)(A...), Names... 
   static_assert(sizeof...(A) == sizeof...(Names), "give one name for each argument");
   m.def(name, kernel, argument<kIsOutput<std::decay_t<A>>>(names)...,
         nanobind::call_guard<nanobind::gil_scoped_release>());
+}
+
+inline namespace DYNVO_MODULE {
+
+// A kernel with its arguments, to be run later.
+struct Call {
+  std::function<void(int threads)> run;
+};
+
+}  // namespace DYNVO_MODULE
+
+// Defines `name`, and `later.name`, which gives a Call instead. The last argument is the number of threads.
+// A Call takes no copy of an input either, since it would go on reading that copy.
+template <class... A, class... Names>
+void replayable(nanobind::module_& m, const char* name, void (*kernel)(A...), Names... names) {
+  define(m, name, kernel, names...);
+  const auto later = [kernel](A... given) {
+    return Call{[kernel, arguments = std::tuple<std::decay_t<A>...>(given...)](int threads) mutable {
+      std::get<sizeof...(A) - 1>(arguments) = threads;
+      std::apply(kernel, arguments);
+    }};
+  };
+  m.def_submodule("later").def(name, later, argument<kIsArray<std::decay_t<A>>>(names)...);
 }
 
 void bind_network(nanobind::module_& m);

@@ -16,6 +16,8 @@
 #include <utility>
 #include <vector>
 
+#include "pool.h"
+
 namespace dynvo {
 
 #if defined(__AVX512F__)
@@ -102,9 +104,13 @@ template <class Visit> inline __attribute__((always_inline, flatten)) void for_e
   for (int first = 0; first < size; first += kLanes) at_span(first, size, visit);
 }
 
+// Calls body(first) for 0, `step` and so on, below `size`.
+template <class Body> inline void parallel_steps(int size, int step, int threads, Body body) {
+  parallel_for((size + step - 1) / step, threads, [=](int n) { body(n * step); });
+}
+
 template <class Visit> inline void parallel_spans(int size, int threads, Visit visit) {
-#pragma omp parallel for num_threads(threads) firstprivate(visit)
-  for (int first = 0; first < size; first += kLanes) at_span(first, size, visit);
+  parallel_steps(size, kLanes, threads, [=](int first) { at_span(first, size, visit); });
 }
 
 template <int kValue> using Constant = std::integral_constant<int, kValue>;

@@ -1,8 +1,4 @@
 // The module, and what it says of the CPU.
-#ifdef _OPENMP
-#include <omp.h>
-#endif
-
 #include "bindings.h"
 #include "lanes.h"
 
@@ -27,20 +23,20 @@ static bool has_bfloat16() {
 #endif
 }
 
-#ifdef _OPENMP
-static int max_threads() { return omp_get_max_threads(); }
-static void end_threads() { omp_pause_resource_all(omp_pause_soft); }  // the next kernel starts new ones
-#else
-static int max_threads() { return 1; }
-static void end_threads() {}
-#endif
-
-// A barrier and nothing else, so that its time shows whether each thread has a core.
-static void barrier(int threads) {
-#pragma omp parallel num_threads(threads)
-  {
-#pragma omp barrier
-  }
+// Calls that run on another thread. See `beside` in runtime/native.py.
+static void bind_background(nanobind::module_& m) {
+  nanobind::class_<Call>(m, "Call");
+  const auto start = [](Background* self, std::vector<const Call*> calls, int threads) {
+    require(std::find(calls.begin(), calls.end(), nullptr) == calls.end(), "a call is None");
+    new (self) Background(
+        [=] {
+          for (const Call* call : calls) call->run(threads);
+        },
+        threads);
+  };
+  nanobind::class_<Background>(m, "Background")
+      .def("__init__", start, nanobind::arg("calls"), nanobind::arg("threads"), nanobind::keep_alive<1, 2>())
+      .def("wait", &Background::wait, nanobind::call_guard<nanobind::gil_scoped_release>());
 }
 
 #define DYNVO_DEFINE(name, m) NB_MODULE(name, m)
@@ -48,14 +44,6 @@ static void barrier(int threads) {
 DYNVO_DEFINE(DYNVO_MODULE, m) {
   m.def("instruction_sets", instruction_sets);
   m.def("has_bfloat16", has_bfloat16);
-  m.def("max_threads", max_threads);
-  m.def("end_threads", end_threads);
-  define(m, "barrier", barrier, "threads");
   m.attr("LANES") = kLanes;
-#ifdef _OPENMP
-  m.attr("OPENMP") = true;
-#else
-  m.attr("OPENMP") = false;
-#endif
-  bind_network(m), bind_images(m), bind_objects(m), bind_direct(m);
+  bind_background(m), bind_network(m), bind_images(m), bind_objects(m), bind_direct(m);
 }

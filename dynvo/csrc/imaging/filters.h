@@ -1,6 +1,6 @@
 // From a camera's images to those that tracking works on. See lens.py, sceneflow/frames.py and frame.py.
 //
-// OpenCV has these, but on threads of its own, which contend with OpenMP's for the cores.
+// OpenCV has these, but on threads of its own, which contend with the kernels' for the cores.
 #pragma once
 
 #include "../common/sampling.h"
@@ -17,8 +17,7 @@ inline void shrink(Picture image, int side, NewPicture small, int threads) {
   require(side > 0 && side < 4096 && size_t(rows * side) <= image.shape(0) && small.shape(1) * side <= image.shape(1) &&
               (greyed || image.shape(2) == size_t(channels)),
           "the images do not fit each other");
-#pragma omp parallel for num_threads(threads) firstprivate(side, length, wide)
-  for (int y = 0; y < rows; ++y) {
+  parallel_for(rows, threads, [&](int y) {
     int32_t* __restrict sums = scratch<int32_t>(wide);
     std::fill_n(sums, wide, 0);
     for (int r = 0; r < side; ++r) {
@@ -42,7 +41,7 @@ inline void shrink(Picture image, int side, NewPicture small, int threads) {
     if (channels == 1 && side == 1) across(Constant<1>{}, Constant<1>{});
     else if (channels == 1 && side == 2) across(Constant<2>{}, Constant<1>{});
     else across(side, channels);
-  }
+  });
 }
 
 // The image at these positions, x then y; outside it, its nearest pixel. `out` may be the image.
@@ -109,14 +108,13 @@ template <class T> void blur(Array<const T, -1, -1> image, Out<-1, -1> out, int 
   const int height = image.shape(0), width = image.shape(1);
   constexpr float gain = sizeof(T) == 1 ? 1.f / 255 : 1;
   const T* from = image.data();
-#pragma omp parallel for num_threads(threads)
-  for (int y = 0; y < height; ++y) {
+  parallel_for(height, threads, [&](int y) {
     float* to = &out(y, 0);
     const auto read = [=](int row, auto span) { return __builtin_convertvector(span.load(from + row * width), Lanes); };
     filter_row<1>(
         y, height, width, read, [](int n) { return n ? 0.20945361f : 0.58109278f; },
         [=](auto span, Lanes value) { span.store(to, gain * value); });
-  }
+  });
 }
 
 // Brightness less its local mean, over its local deviation.
@@ -128,23 +126,19 @@ inline void local_contrast(In<-1, -1> grey, Out<-1, -1> out, int threads) {
   const float* image = grey.data();
   float *detail = scratch<float>(grey.size()), *to = out.data();
   const auto flat = [](int) { return 1.f; };
-#pragma omp parallel num_threads(threads)
-  {
-#pragma omp for
-    for (int y = 0; y < height; ++y)
-      filter_row<kReach>(
-          y, height, width, [=](int row, auto span) { return span.load(image + row * width); }, flat,
-          [=](auto span, Lanes sum) { span.store(detail + y * width, span.load(image + y * width) - kShare * sum); });
-#pragma omp for nowait
-    for (int y = 0; y < height; ++y) {
-      const auto square = [=](int row, auto span) {
-        return span.load(detail + row * width) * span.load(detail + row * width);
-      };
-      filter_row<kReach>(y, height, width, square, flat, [=](auto span, Lanes sum) {
-        span.store(to + y * width, span.load(detail + y * width) / sqrt(kShare * sum + kFloor * kFloor));
-      });
-    }
-  }
+  parallel_for(height, threads, [&](int y) {
+    filter_row<kReach>(
+        y, height, width, [=](int row, auto span) { return span.load(image + row * width); }, flat,
+        [=](auto span, Lanes sum) { span.store(detail + y * width, span.load(image + y * width) - kShare * sum); });
+  });
+  parallel_for(height, threads, [&](int y) {
+    const auto square = [=](int row, auto span) {
+      return span.load(detail + row * width) * span.load(detail + row * width);
+    };
+    filter_row<kReach>(y, height, width, square, flat, [=](auto span, Lanes sum) {
+      span.store(to + y * width, span.load(detail + y * width) / sqrt(kShare * sum + kFloor * kFloor));
+    });
+  });
 }
 
 // The mean of each 2×2 pixels. With `holes`, it is 0 unless they are all above 0.
@@ -152,8 +146,7 @@ inline void halve(In<-1, -1> image, bool holes, Out<-1, -1> half, int threads) {
   const int rows = half.shape(0), columns = half.shape(1);
   require(image.shape(0) == size_t(2 * rows) && image.shape(1) == size_t(2 * columns),
           "the image is not twice the size");
-#pragma omp parallel for num_threads(threads) firstprivate(holes, columns)
-  for (int y = 0; y < rows; ++y) {
+  parallel_for(rows, threads, [&](int y) {
     const float* __restrict top = &image(2 * y, 0), * __restrict low = &image(2 * y + 1, 0);
     float* __restrict to = &half(y, 0);
     for (int first = 0; first < columns; first += kLanes) {
@@ -165,7 +158,7 @@ inline void halve(In<-1, -1> image, bool holes, Out<-1, -1> half, int threads) {
       const Lanes mean = 0.25f * (evens(a + c, b + d) + odds(a + c, b + d));
       span.store(to, holes ? (square.minimum() > 0 ? mean : Lanes{}) : mean);
     }
-  }
+  });
 }
 
 // Gives each 0 minus the nearest depth in the closest block that has any, or -1 if none has.
@@ -177,8 +170,7 @@ inline void fill_holes(In<-1, -1> inverse_depth, Out<-1, -1> filled, int threads
   // With a border, so that every block has four neighbours.
   std::vector<float> nearest((rows + 2) * down + kLanes, 1.f);
   std::vector<int> distance(nearest.size(), kFar);
-#pragma omp parallel for num_threads(threads)
-  for (int row = 0; row < rows; ++row)
+  parallel_for(rows, threads, [&](int row) {
     for_each_span(width, [&](auto span) {
       Lanes most{};
       for (int y = row * kSide; y < std::min((row + 1) * kSide, height); ++y)
@@ -188,19 +180,20 @@ inline void fill_holes(In<-1, -1> inverse_depth, Out<-1, -1> filled, int threads
       for (int l = 0, i = (row + 1) * down + span.first / kSide; l < span.count; l += kSide, ++i)
         if (most[l] > 0) nearest[i] = most[l], distance[i] = 0;
     });
+  });
   for (int way : {1, -1})
     for (int row = way > 0 ? 1 : rows; row >= 1 && row <= rows; row += way)
       for (int n = 0, i = row * down + (way > 0 ? 0 : columns - 1); n < columns; ++n, i += way)
         if (distance[i])
           for (int from : {i - way, i - way * down})
             if (distance[from] + 1 < distance[i]) distance[i] = distance[from] + 1, nearest[i] = nearest[from];
-#pragma omp parallel for num_threads(threads)
-  for (int y = 0; y < height; ++y)
+  parallel_for(height, threads, [&](int y) {
     for_each_span(width, [&](auto span) {
       const Lanes own = span.load(&inverse_depth(y, 0)),
                   guesses = load(&nearest[(y / kSide + 1) * down + span.first / kSide]);
       span.store(&filled(y, 0), own > 0 ? own : -shuffled(guesses, guesses, [](int l) { return l / kSide; }));
     });
+  });
 }
 
 }  // namespace dynvo::filters

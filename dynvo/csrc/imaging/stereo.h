@@ -204,43 +204,39 @@ inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 
   Best *lefts = scratch<Best>(width + (across * stride + width)), *partial = lefts + width,
        *rights = partial + across * stride;
   const auto begin_of = [&](int tile) { return width * tile / across; };
-#pragma omp parallel num_threads(threads)
-  {
-#pragma omp for
-    for (int x = -kRim; x < width + kRim; ++x) sides[0].turn(left_image, x), sides[1].turn(right_image, x);
-#pragma omp for
-    for (int x = 0; x < width; ++x) sides[0].encode(x), sides[1].encode(x);
-    for (int band = 0; band < bands; ++band) {
-      const int first = height * band / bands, last = height * (band + 1) / bands;
-      const int top = std::max(first - kLead, 0), rows = std::min(last + kLead, height) - top;
-#pragma omp for
-      for (int tile = 0; tile < across; ++tile)
-        Tile{sides[0], sides[1], reach,          {penalties[0], penalties[1], penalties[2]},
-             top,      rows,     begin_of(tile), begin_of(tile + 1)}
-            .match(lefts + begin_of(tile), partial + tile * stride);
-#pragma omp for
-      for (int x = 0; x < width; ++x)
-        for (int y = 0; y < rows; y += kBytes) {
-          Bytes best = bytes(255), low{};
-          for (int tile = 0; tile < across; ++tile)
-            if (x < begin_of(tile + 1) && x + reach >= begin_of(tile)) {
-              const Best& part = partial[tile * stride + x + reach - begin_of(tile)];
-              low = load<Bytes>(part.cost + y) < best ? load<Bytes>(part.low + y) : low,
-              best = min(best, load<Bytes>(part.cost + y));
-            }
-          store(rights[x].low + y, low);
-        }
-#pragma omp for
-      for (int y = first; y < last; ++y) {
-        float* __restrict to = &disparity(y, 0), * __restrict ratios = &peak_ratio(y, 0);
-        for (int x = 0, row = y - top; x < width; ++x) {
-          const int d = lefts[x].low[row] + 256 * lefts[x].high[row];
-          const bool is_valid = (d <= x) & (uint8_t(rights[std::max(x - d, 0)].low[row] - d + 1) <= 2);
-          to[x] = (d + 1) * is_valid - 1;
-          ratios[x] = min((lefts[x].cost[row] + 1.f) / (lefts[x].rival[row] + 1.f), 1.f);
-        }
+  parallel_for(width + 2 * kRim, threads,
+               [&](int x) { sides[0].turn(left_image, x - kRim), sides[1].turn(right_image, x - kRim); });
+  parallel_for(width, threads, [&](int x) { sides[0].encode(x), sides[1].encode(x); });
+  for (int band = 0; band < bands; ++band) {
+    const int first = height * band / bands, last = height * (band + 1) / bands;
+    const int top = std::max(first - kLead, 0), rows = std::min(last + kLead, height) - top;
+    parallel_for(across, threads, [&](int tile) {
+      Tile{sides[0], sides[1], reach,          {penalties[0], penalties[1], penalties[2]},
+           top,      rows,     begin_of(tile), begin_of(tile + 1)}
+          .match(lefts + begin_of(tile), partial + tile * stride);
+    });
+    parallel_for(width, threads, [&](int x) {
+      for (int y = 0; y < rows; y += kBytes) {
+        Bytes best = bytes(255), low{};
+        for (int tile = 0; tile < across; ++tile)
+          if (x < begin_of(tile + 1) && x + reach >= begin_of(tile)) {
+            const Best& part = partial[tile * stride + x + reach - begin_of(tile)];
+            low = load<Bytes>(part.cost + y) < best ? load<Bytes>(part.low + y) : low,
+            best = min(best, load<Bytes>(part.cost + y));
+          }
+        store(rights[x].low + y, low);
       }
-    }
+    });
+    parallel_for(last - first, threads, [&](int line) {
+      const int y = first + line;
+      float* __restrict to = &disparity(y, 0), * __restrict ratios = &peak_ratio(y, 0);
+      for (int x = 0, row = y - top; x < width; ++x) {
+        const int d = lefts[x].low[row] + 256 * lefts[x].high[row];
+        const bool is_valid = (d <= x) & (uint8_t(rights[std::max(x - d, 0)].low[row] - d + 1) <= 2);
+        to[x] = (d + 1) * is_valid - 1;
+        ratios[x] = min((lefts[x].cost[row] + 1.f) / (lefts[x].rival[row] + 1.f), 1.f);
+      }
+    });
   }
 }
 

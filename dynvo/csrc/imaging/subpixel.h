@@ -39,80 +39,76 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int leas
   for (int y = 0; y < height; y += 8)
     for (int x = 0; x < width; x += 2) mine += left(y, x), theirs += right(y, x);
   const float gain = mine / theirs;  // the cameras' exposures may differ
-#pragma omp parallel num_threads(threads)
-  {
-    float* lines = scratch<float, 1>(5 * (down + kLanes));
-#pragma omp for
-    for (int y = -kReach; y < height + kReach; ++y) {
-      const ptrdiff_t row = ptrdiff_t(y) * down;
-      const int filled = y >= 0 && y < height ? width : 0;
-      for (int x : {-kLanes, filled}) {
-        const int count = x < 0 ? kLanes : down - kLanes - filled + (y + 1 == height + kReach) * kLanes;
-        std::fill_n(disparities + row + x, count, -9.f), std::fill_n(slopes + row + x, count, 0.f),
-            std::fill_n(products + row + x, count, 0.f);
-      }
-      if (!filled) continue;
-      const auto with_ends = [&](const In<-1, -1>& image, int row, int slot) {
-        float* line = lines + slot * (down + kLanes) + 1;
-        std::copy_n(&image(std::clamp(row, 0, height - 1), 0), width, line);
-        line[-1] = line[0], line[width] = line[width + 1] = line[width - 1];
-        return line;
-      };
-      const float *own = with_ends(left, y, 0), *other = with_ends(right, y, 1);
-      const float* const rows[3] = {with_ends(given, y - 1, 2), with_ends(given, y, 3), with_ends(given, y + 1, 4)};
-      for_each_span(width, [&](auto span) {
-        const Lanes d = median(rows, span), u = clamp(to_lanes(span.first + lane_numbers()) - d, 0, width - 1);
-        const Indices x = truncate(u);
-        const Lanes part = u - to_lanes(x);
-        const Corners c = corners_at(other - 1, 2, x);  // four in a row
-        const Lanes before = c.top_right - c.top_left, within = c.low_left - c.top_right,
-                    after = c.low_right - c.low_left;
-        // Catmull-Rom, since a straight line would draw disparities towards whole pixels.
-        const Lanes start = (before + within) / 2, finish = (within + after) / 2;
-        const Lanes there =
-            gain * (c.top_right +
-                    part * (start + part * (3 * within - 2 * start - finish + part * (start + finish - 2 * within))));
-        const Lanes slope =
-            (gain * (start + part * (finish - start)) + (span.load(own + 1) - span.load(own - 1)) / 2) / 2;
-        span.store(disparities + row, d >= 0 ? d : splat<Lanes>(-9)), span.store(slopes + row, slope);
-        span.store(products + row, slope * d + there - span.load(own));
-      });
+  parallel_for(height + 2 * kReach, threads, [&](int line) {
+    const int y = line - kReach;
+    const ptrdiff_t row = ptrdiff_t(y) * down;
+    const int filled = y >= 0 && y < height ? width : 0;
+    for (int x : {-kLanes, filled}) {
+      const int count = x < 0 ? kLanes : down - kLanes - filled + (y + 1 == height + kReach) * kLanes;
+      std::fill_n(disparities + row + x, count, -9.f), std::fill_n(slopes + row + x, count, 0.f),
+          std::fill_n(products + row + x, count, 0.f);
     }
-#pragma omp for nowait
-    for (int y = 0; y < height; ++y)
-      for_each_span(width, [&](auto span) {
-        const ptrdiff_t centre = ptrdiff_t(y) * down + span.first;
-        const Lanes own = load(disparities + centre);
-        // Of 1, d, g, e and g·r: e is the error of brightness at this pixel's disparity, r the row.
-        Lanes count{}, sum_d{}, sum_g{}, sum_e{}, sum_r{}, gg{}, ge{}, rg{}, rr{}, re{};
-        for (int r = -kReach; r <= kReach; ++r) {
-          Lanes g1{}, g2{}, e1{};
-          const float near = kAlike + 0.2f * std::abs(r);
-          DYNVO_UNROLL
-          for (int c = -kReach; c <= kReach; ++c) {
-            const ptrdiff_t at = centre + r * down + c;
-            const Lanes apart = load(disparities + at) - own;
-            const Indices counts = apart * apart < near * near;
-            const Lanes g = counts ? load(slopes + at) : Lanes{}, e = load(products + at) - g * own;
-            count = counts ? count + 1 : count, sum_d = counts ? sum_d + apart : sum_d,
-            sum_e = counts ? sum_e + e : sum_e;
-            g1 += g, g2 += g * g, e1 += g * e;
-          }
-          const float row = r;
-          sum_g += g1, sum_r += row * g1, gg += g2, rg += row * g2, rr += row * row * g2, ge += e1, re += row * e1;
+    if (!filled) return;
+    float* lines = scratch<float, 1>(5 * (down + kLanes));
+    const auto with_ends = [&](const In<-1, -1>& image, int row, int slot) {
+      float* line = lines + slot * (down + kLanes) + 1;
+      std::copy_n(&image(std::clamp(row, 0, height - 1), 0), width, line);
+      line[-1] = line[0], line[width] = line[width + 1] = line[width - 1];
+      return line;
+    };
+    const float *own = with_ends(left, y, 0), *other = with_ends(right, y, 1);
+    const float* const rows[3] = {with_ends(given, y - 1, 2), with_ends(given, y, 3), with_ends(given, y + 1, 4)};
+    for_each_span(width, [&](auto span) {
+      const Lanes d = median(rows, span), u = clamp(to_lanes(span.first + lane_numbers()) - d, 0, width - 1);
+      const Indices x = truncate(u);
+      const Lanes part = u - to_lanes(x);
+      const Corners c = corners_at(other - 1, 2, x);  // four in a row
+      const Lanes before = c.top_right - c.top_left, within = c.low_left - c.top_right,
+                  after = c.low_right - c.low_left;
+      // Catmull-Rom, since a straight line would draw disparities towards whole pixels.
+      const Lanes start = (before + within) / 2, finish = (within + after) / 2;
+      const Lanes there =
+          gain * (c.top_right +
+                  part * (start + part * (3 * within - 2 * start - finish + part * (start + finish - 2 * within))));
+      const Lanes slope =
+          (gain * (start + part * (finish - start)) + (span.load(own + 1) - span.load(own - 1)) / 2) / 2;
+      span.store(disparities + row, d >= 0 ? d : splat<Lanes>(-9)), span.store(slopes + row, slope);
+      span.store(products + row, slope * d + there - span.load(own));
+    });
+  });
+  parallel_for(height, threads, [&](int y) {
+    for_each_span(width, [&](auto span) {
+      const ptrdiff_t centre = ptrdiff_t(y) * down + span.first;
+      const Lanes own = load(disparities + centre);
+      // Of 1, d, g, e and g·r: e is the error of brightness at this pixel's disparity, r the row.
+      Lanes count{}, sum_d{}, sum_g{}, sum_e{}, sum_r{}, gg{}, ge{}, rg{}, rr{}, re{};
+      for (int r = -kReach; r <= kReach; ++r) {
+        Lanes g1{}, g2{}, e1{};
+        const float near = kAlike + 0.2f * std::abs(r);
+        DYNVO_UNROLL
+        for (int c = -kReach; c <= kReach; ++c) {
+          const ptrdiff_t at = centre + r * down + c;
+          const Lanes apart = load(disparities + at) - own;
+          const Indices counts = apart * apart < near * near;
+          const Lanes g = counts ? load(slopes + at) : Lanes{}, e = load(products + at) - g * own;
+          count = counts ? count + 1 : count, sum_d = counts ? sum_d + apart : sum_d,
+          sum_e = counts ? sum_e + e : sum_e;
+          g1 += g, g2 += g * g, e1 += g * e;
         }
-        const Lanes share = 1 / count, brightness = span.load(&left(y, 0));
-        gg -= sum_g * sum_g * share, rg -= sum_r * sum_g * share, rr -= sum_r * sum_r * share;
-        ge -= sum_g * sum_e * share, re -= sum_r * sum_e * share;
-        const Indices is_valid = (own >= 0) & (count >= float(least_neighbours)) & (gg * share >= blank * brightness);
-        // Where texture is faint, the neighbours' mean holds, with no slant.
-        gg += kSteadiness, ge += kSteadiness * sum_d * share, rr += 10 * kSteadiness + 0.1f * gg;
-        const Lanes step = (rr * ge - rg * re) / (gg * rr - rg * rg);
-        const Lanes corrected =
-            stretch * (own + clamp(step, -1, 1)) + span.load(column_offsets.data()) + row_offsets(y);
-        span.store(&refined(y, 0), is_valid ? max(corrected, splat<Lanes>(least)) : Lanes{});
-      });
-  }
+        const float row = r;
+        sum_g += g1, sum_r += row * g1, gg += g2, rg += row * g2, rr += row * row * g2, ge += e1, re += row * e1;
+      }
+      const Lanes share = 1 / count, brightness = span.load(&left(y, 0));
+      gg -= sum_g * sum_g * share, rg -= sum_r * sum_g * share, rr -= sum_r * sum_r * share;
+      ge -= sum_g * sum_e * share, re -= sum_r * sum_e * share;
+      const Indices is_valid = (own >= 0) & (count >= float(least_neighbours)) & (gg * share >= blank * brightness);
+      // Where texture is faint, the neighbours' mean holds, with no slant.
+      gg += kSteadiness, ge += kSteadiness * sum_d * share, rr += 10 * kSteadiness + 0.1f * gg;
+      const Lanes step = (rr * ge - rg * re) / (gg * rr - rg * rg);
+      const Lanes corrected = stretch * (own + clamp(step, -1, 1)) + span.load(column_offsets.data()) + row_offsets(y);
+      span.store(&refined(y, 0), is_valid ? max(corrected, splat<Lanes>(least)) : Lanes{});
+    });
+  });
 }
 
 }  // namespace dynvo::subpixel

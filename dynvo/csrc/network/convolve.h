@@ -302,19 +302,16 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
     // The transform loads whole vectors, so it may read past the last pixel.
     Item* bordered = scratch<Item, 1>(down * (before + input.height + after) + kPerVector);
     int32_t largest = 0x0d800000;  // 2⁻¹⁰⁰, so that a map of zeros has a scale too
-#pragma omp parallel num_threads(threads)
-    {
-      if constexpr (kQuantised) {
-#pragma omp for reduction(max : largest)
-        for (int y = 0; y < input.height; ++y) largest = std::max(largest, largest_in(y));
-      }
-      const float unit = load<float>(&largest) / kMaxInput;
-#pragma omp for
-      for (int y = -before; y < input.height + after; ++y) copy_row(y, 1 / unit, bordered + (before + y) * down);
-      Item* transformed = scratch<Item>(16 * kBlock * pitch);
-#pragma omp for nowait
-      for (int first = 0; first < tiles; first += kBlock) make_block(bordered, first, unit, transformed);
+    if constexpr (kQuantised) {
+      int32_t* of_rows = scratch<int32_t>(input.height);
+      parallel_for(input.height, threads, [&](int y) { of_rows[y] = largest_in(y); });
+      for (int y = 0; y < input.height; ++y) largest = std::max(largest, of_rows[y]);
     }
+    const float unit = load<float>(&largest) / kMaxInput;
+    parallel_for(before + input.height + after, threads,
+                 [&](int y) { copy_row(y - before, 1 / unit, bordered + y * down); });
+    parallel_steps(tiles, kBlock, threads,
+                   [&](int first) { make_block(bordered, first, unit, scratch<Item>(16 * kBlock * pitch)); });
   }
 };
 

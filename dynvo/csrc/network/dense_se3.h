@@ -65,11 +65,11 @@ template <class Work> void for_each_tile(const Inputs& in, int threads, Work wor
   require_alike(1, in.field, in.intrinsics);
   require(in.embedding.shape(3) <= kMaxChannels, "the embedding has too many channels");
   const int batches = in.field.shape(0), height = in.field.shape(1), width = in.field.shape(2);
-#pragma omp parallel for collapse(3) schedule(dynamic, 4) num_threads(threads)
-  for (int batch = 0; batch < batches; ++batch)
-    for (int top = 0; top < height; top += kTileHeight)
-      for (int left = 0; left < width; left += kTileWidth)
-        work(Tile(batch, top, left, height, width), intrinsics_of(in.intrinsics.data(), batch));
+  const int across = (width + kTileWidth - 1) / kTileWidth, tiles = (height + kTileHeight - 1) / kTileHeight * across;
+  parallel_for(batches * tiles, threads, [&](int n) {
+    const int batch = n / tiles, top = n % tiles / across * kTileHeight, left = n % across * kTileWidth;
+    work(Tile(batch, top, left, height, width), intrinsics_of(in.intrinsics.data(), batch));
+  });
 }
 
 // Calls visit(first cell, count, affinities) for runs of the cells in reach of the tile; lanes out of reach get 0.

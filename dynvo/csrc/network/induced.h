@@ -10,11 +10,10 @@ inline void induce(In<-1, -1, -1, 7> field, In<-1, -1, -1> inverse_depth, In<-1,
   require_alike(3, field, inverse_depth, points, seen, motion);
   require_alike(1, field, intrinsics);
   const int cells = inverse_depth.size(), height = inverse_depth.shape(1), width = inverse_depth.shape(2);
-  // Waking a thread takes longer than a small grid does.
-#pragma omp parallel for num_threads(threads) if (cells > 4096)
-  for (int i = 0; i < cells; ++i)
+  parallel_for(cells, threads, [&](int i) {
     induce_cell(field.data(), inverse_depth.data(), intrinsics.data(), i, height, width, points.data(), seen.data(),
                 motion.data());
+  });
 }
 
 }  // namespace dynvo

@@ -13,27 +13,25 @@ inline void blocks(In<1, 1, -1, -1> image, int side, Out<1, -1, -1, -1> out, int
   require(image.shape(2) == size_t(rows * side) && image.shape(3) == size_t(columns * side) &&
               out.shape(3) == size_t(side * side),
           "the blocks do not fit the image");
-#pragma omp parallel for num_threads(threads)
-  for (int y = 0; y < rows * side; ++y) {
+  parallel_for(rows * side, threads, [&](int y) {
     const float* from = &image(0, 0, y, 0);
     float* to = &out(0, y / side, 0, y % side * side);
     for (int x = 0; x < columns; ++x, from += side, to += side * side)
       if (side == 4) std::memcpy(to, from, 16);
       else std::copy_n(from, side, to);
-  }
+  });
 }
 
 inline void normalised(In<1, -1, -1, -1> features, Out<1, -1, -1, -1> out, int threads) {
   require_alike(4, features, out);
   const size_t channels = features.shape(3);
-#pragma omp parallel for num_threads(threads)
-  for (size_t i = 0; i < features.size(); i += channels) {
+  parallel_steps(features.size(), channels, threads, [&](int i) {
     const float* from = features.data() + i;
     Lanes squares{};
     for_each_span(channels, [&](auto span) { squares += span.load(from) * span.load(from); });
     const float gain = 2 / std::max(std::sqrt(sum(squares)), 1e-12f);
     for_each_span(channels, [&](auto span) { span.store(out.data() + i, gain * span.load(from)); });
-  }
+  });
 }
 
 inline void coarse_grid(In<1, -1, -1> inverse_depth, In<1> scale, In<1, 4> intrinsics, int origin, Out<1, -1, -1> cells,
@@ -51,8 +49,7 @@ inline void with_depth(In<1, -1, -1, -1> trunk, In<1, -1, -1> cells, Out<1, -1, 
   require_alike(3, trunk, cells, out);
   const int rows = out.shape(1), columns = out.shape(2), channels = trunk.shape(3);
   require(out.shape(3) == size_t(channels + 4), "depth takes four channels");
-#pragma omp parallel for num_threads(threads)
-  for (int y = 0; y < rows; ++y)
+  parallel_for(rows, threads, [&](int y) {
     for_each_span(columns, [&](auto span) {
       const Indices x = min(span.first + lane_numbers(), Indices{} + (columns - 1));
       const auto level = [&](int row, Indices at) {
@@ -65,6 +62,7 @@ inline void with_depth(In<1, -1, -1, -1> trunk, In<1, -1, -1> cells, Out<1, -1, 
         to[0] = own[l], to[1] = down[l], to[2] = across[l], to[3] = cells(0, y, x[l]) < 0;
       }
     });
+  });
 }
 
 inline void in_metres(In<1, -1, -1, 7> field, In<1> scale, Out<1, -1, -1, 7> out, int) {
@@ -78,29 +76,26 @@ inline void with_cues(In<1, -1, -1, 8> motion, In<1, -1, -1, kCues> cues, In<1> 
                       int threads) {
   require_alike(3, motion, cues, out);
   const float gain = kCell * kDepthGain / scale(0);
-#pragma omp parallel for num_threads(threads)
-  for (size_t i = 0; i < motion.size() / 8; ++i) {
+  parallel_for(motion.size() / 8, threads, [&](size_t i) {
     float* to = out.data() + i * (8 + kCues);
     for_each_span(8, [&](auto span) { span.store(to, clamp(span.load(motion.data() + i * 8), -50, 50)); });
     for_each_span(kCues, [&](auto span) { span.store(to + 8, clamp(span.load(cues.data() + i * kCues), -50, 50)); });
     to[8 + 2] = clamp(cues.data()[i * kCues + 2] * gain, -8, 8);
-  }
+  });
 }
 
 inline void targets(In<1, -1, -1, 3> seen, In<1, -1, -1, 8 + kCues> motion, In<1, -1, -1, 6> revision,
                     In<1, -1, -1, 3> logits, Out<1, -1, -1, 3> target, Out<1, -1, -1, 3> confidence, int threads) {
   require_alike(3, seen, motion, revision, logits, target, confidence);
   const int count = seen.size();
-#pragma omp parallel for num_threads(threads)
-  for (int first = 0; first < count; first += kLanes)
-    at_span(first, count, [&](auto span) {
-      const Indices n = min(first + lane_numbers(), Indices{} + (count - 1)), cell = n / 3, axis = n - 3 * cell;
-      const Lanes unit = axis == 2 ? splat<Lanes>(1 / kDepthGain) : splat<Lanes>(1);
-      const Lanes own = gather(revision.data(), 6 * cell + axis), choice = gather(revision.data() + 3, 6 * cell + axis);
-      const Lanes patch = gather(motion.data() + 8, (8 + kCues) * cell + axis) / kCell;
-      span.store(target.data(), span.load(seen.data()) + unit * (own + sigmoid(choice) * (patch - own)));
-      span.store(confidence.data(), sigmoid(span.load(logits.data())) / (unit * unit));
-    });
+  parallel_spans(count, threads, [&](auto span) {
+    const Indices n = span.numbers(), cell = n / 3, axis = n - 3 * cell;
+    const Lanes unit = axis == 2 ? splat<Lanes>(1 / kDepthGain) : splat<Lanes>(1);
+    const Lanes own = gather(revision.data(), 6 * cell + axis), choice = gather(revision.data() + 3, 6 * cell + axis);
+    const Lanes patch = gather(motion.data() + 8, (8 + kCues) * cell + axis) / kCell;
+    span.store(target.data(), span.load(seen.data()) + unit * (own + sigmoid(choice) * (patch - own)));
+    span.store(confidence.data(), sigmoid(span.load(logits.data())) / (unit * unit));
+  });
 }
 
 }  // namespace dynvo::lite

@@ -28,9 +28,9 @@ inline void make_level(In<1, -1, -1, -1> features, int number, Out<1, -1, -1, -1
   require(level.shape(2) == size_t(channels) &&
               (!rows || !columns || (height - rows == 2 * kMargin && width - columns == 2 * kMargin)),
           "the level does not fit the features");
-#pragma omp parallel for num_threads(threads)
-  for (int y = -kMargin; y < height - kMargin; ++y) {
-    float* row = &level(0, y + kMargin, 0, 0);
+  parallel_for(height, threads, [&](int line) {
+    const int y = line - kMargin;
+    float* row = &level(0, line, 0, 0);
     std::fill_n(row, channels * width, 0.f);
     for (int x = 0; x < (y >= 0 && y < rows ? columns : 0); ++x)
       for_each_span(channels, [&](auto span) {
@@ -40,7 +40,7 @@ inline void make_level(In<1, -1, -1, -1> features, int number, Out<1, -1, -1, -1
         total *= 1.f / (side * side);
         for (int l = 0; l < span.count; ++l) row[(span.first + l) * width + kMargin + x] = total[l];
       });
-  }
+  });
 }
 
 inline void transpose(Row* rows) {
@@ -61,10 +61,8 @@ inline void forward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -
                     int threads) {
   check(features, levels, at, samples);
   const int cells = features.shape(1), channels = features.shape(2), count = levels.size();
-#pragma omp parallel num_threads(threads)
   for (int number = 0; number < count; ++number)  // outermost, so that neighbours' windows share the first cache
-#pragma omp for nowait
-    for (size_t i = 0; i < features.shape(0) * cells; ++i) {
+    parallel_for(features.shape(0) * cells, threads, [&](size_t i) {
       const Window w = window(levels[number], number, i / cells, at.data() + 3 * i);
       const float *mine = features.data() + i * channels, *theirs = levels[number].data() + w.start;
       Row dots[kMargin] = {};
@@ -81,7 +79,7 @@ inline void forward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -
         const Row column = dots[x] + w.x * (dots[x + 1] - dots[x]);
         std::memcpy(out + kSide * x, &column, (kSide + (x + 1 < kSide)) * sizeof(float));  // the next covers the eighth
       }
-    }
+    });
 }
 
 // Adds to by_features and by_levels. Threads take whole images, since windows overlap.
@@ -91,8 +89,7 @@ inline void backward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, 
   require_alike(3, features, by_features);
   const int cells = features.shape(1), channels = features.shape(2), count = levels.size();
   for (int number = 0; number < count; ++number) require_alike(4, levels[number], by_levels.at(number));
-#pragma omp parallel for num_threads(threads)
-  for (size_t batch = 0; batch < features.shape(0); ++batch)
+  parallel_for(features.shape(0), threads, [&](size_t batch) {
     for (size_t i = batch * cells; i < (batch + 1) * cells; ++i)
       for (int number = 0; number < count; ++number) {
         const Window w = window(levels[number], number, batch, at.data() + 3 * i);
@@ -117,6 +114,7 @@ inline void backward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, 
           by_features.data()[i * channels + c] += sum(total);
         }
       }
+  });
 }
 
 }  // namespace dynvo::lookup

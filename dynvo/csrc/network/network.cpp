@@ -1,6 +1,4 @@
 // Python's view of the network's kernels.
-#include <functional>
-
 #include "../common/bindings.h"
 #include "convolve.h"
 #include "dense_se3.h"
@@ -10,28 +8,6 @@
 #include "patches.h"
 
 namespace dynvo {
-inline namespace DYNVO_MODULE {
-
-// A kernel with its arguments, for a replay graph.
-struct Call {
-  std::function<void(int threads)> run;
-};
-
-}  // namespace DYNVO_MODULE
-
-// Defines `name`, and `later.name`, which gives a Call instead. The last argument is the number of threads.
-// A Call takes no copy of an input either, since it would go on reading that copy.
-template <class... A, class... Names>
-static void replayable(nanobind::module_& m, const char* name, void (*kernel)(A...), Names... names) {
-  define(m, name, kernel, names...);
-  const auto later = [kernel](A... given) {
-    return Call{[kernel, arguments = std::tuple<A...>(given...)](int threads) mutable {
-      std::get<sizeof...(A) - 1>(arguments) = threads;
-      std::apply(kernel, arguments);
-    }};
-  };
-  m.def_submodule("later").def(name, later, argument<!std::is_arithmetic_v<A>>(names)...);
-}
 
 using Triples = In<-1, -1, -1, 3>;
 
@@ -58,7 +34,6 @@ static void run_calls(const std::vector<const Call*>& calls, int threads) {
 }
 
 void bind_network(nanobind::module_& m) {
-  nanobind::class_<Call>(m, "Call");
   define(m, "has_int16", convolve::has_int16);
   define(m, "run_calls", run_calls, "calls", "threads");
   define(m, "dense_se3_backward", dense_se3_backward, "field", "points", "target", "confidence", "embedding",

@@ -66,9 +66,8 @@ inline void compare(In<-1, -1, -1, 7> field, In<-1, -1, -1> grey1, In<-1, -1, -1
   require_alike(1, field, inverse_depth1, intrinsics);
   require(field.shape(1) * kCell == size_t(height) && field.shape(2) * kCell == size_t(width),
           "the images do not fit the field");
-#pragma omp parallel for collapse(2) num_threads(threads)
   for (int b = 0; b < batches; ++b)
-    for (int first = 0; first < cells; first += kLanes) {
+    parallel_steps(cells, kLanes, threads, [&](int first) {
       const Comparison frames{{&grey1(b, 0, 0), &inverse_depth1(b, 0, 0), height, width},
                               {&grey2(b, 0, 0), &inverse_depth2(b, 0, 0), height, width},
                               intrinsics_of(intrinsics.data(), b)};
@@ -77,7 +76,7 @@ inline void compare(In<-1, -1, -1, 7> field, In<-1, -1, -1> grey1, In<-1, -1, -1
       frames.write(span, [&](int cell) { return Motion<float>::from_pose(&field(b, 0, 0, 0) + 7 * cell); }, found);
       for (int l = 0; l < span.count; ++l)
         for (int c = 0; c < kCues; ++c) (&cues(b, 0, 0, 0))[(first + l) * kCues + c] = found[c][l];
-    }
+    });
 }
 
 }  // namespace dynvo::patches

@@ -186,23 +186,21 @@ struct Direct {
                 pieces = (count + kPiece - 1) / kPiece;
       for (int n = 0; n < std::max(pass[2], 1); ++n) {
         const Motion<float> now = estimate.rounded();
-#pragma omp parallel for num_threads(threads) if (threads > 1 && pieces > 1)
-        for (int piece = 0; piece < pieces; ++piece) {
+        parallel_for(pieces, threads, [&](int piece) {
           const int first = piece * kPiece, last = std::min(first + kPiece, count);
           for (int b = first; b < last && !n; ++b) gather_rows(now, begin + b * batch_rows, end, pass, batches[b]);
           parts[piece].sums = sum_batches(now, batches + first, last - first, pass[0]);
-        }
+        });
         total = {};
         for (int piece = 0; piece < pieces; ++piece) total += parts[piece].sums;
         if (!pass[2] || estimate.step(total) < converged) break;
       }
     }
-#pragma omp parallel for num_threads(threads) if (threads > 1 && most > 1)
-    for (int piece = 0; piece < most; ++piece) {
+    parallel_for(most, threads, [&](int piece) {
       const int first = begin + piece * kPiece * kLanes;
       std::fill_n(parts[piece].counts, kCounts, Lanes{});
       report(batches + piece * kPiece, first, std::min(first + kPiece * kLanes, end), parts[piece].counts);
-    }
+    });
     for (int c = 0; c < kCounts; ++c) {
       counts[c] = 0;
       for (int piece = 0; piece < most; ++piece) counts[c] += sum(parts[piece].counts[c]);
@@ -235,8 +233,7 @@ inline void to_frame(samples::Rows rows, In<3, -1> depth_jacobians, Numbers boun
       for (int c = 0; c <= r; ++c) informations(n, r, c) = informations(n, c, r) = sum(sums.h[sums.at(r, c)]);
   };
   if (groups == 1) return refine(0, threads);
-#pragma omp parallel for schedule(dynamic) num_threads(threads)
-  for (int n = 0; n < groups; ++n) refine(n, 1);
+  parallel_for(groups, threads, [&](int n) { refine(n, 1); });
 }
 
 // Keyframes' samples, as they were aligned, take on the belief in the cells that they land on; those that

@@ -66,9 +66,8 @@ inline std::tuple<float, float> weigh(const View& view, const View& previous, In
       noise_scale_of(&out(kResidualNorm, 0), belief.data(), table.row(flow::kConfidence), view.count);
 
   const patches::Comparison frames{view.image(), previous.image(), view.k};
-  int textured = 0, matching = 0;
-#pragma omp parallel for num_threads(threads) reduction(+ : textured, matching)
-  for (int first = 0; first < view.count; first += kLanes) {
+  std::atomic<int> textured = 0, matching = 0;
+  parallel_steps(view.count, kLanes, threads, [&](int first) {
     const Span<false> span{first, std::min(kLanes, view.count - first)};
     const Lanes slip = kSlip * noise_scale / span.load(table.row(flow::kInverseSigma));
     const auto fit = [&](Row row, auto motion_of) {
@@ -89,9 +88,9 @@ inline std::tuple<float, float> weigh(const View& view, const View& previous, In
                                        gain,
                                        clamp(residual_norm / 2 - 0.5f, 0, 1) * clamp(gain + 0.3f, 0, 1)};
     for (int r = 0; r < kWorldPatch; ++r) span.store(&out(r, 0), column[r]);
-    for (int l = 0; l < span.count; ++l)
-      textured -= world.textured[l], matching -= world.textured[l] & world.matches[l];
-  }
+    const Indices counted = world.textured & (lane_numbers() < span.count);
+    textured -= sum(to_lanes(counted)), matching -= sum(to_lanes(counted & world.matches));
+  });
   return {noise_scale, matching / (textured + 10.f)};
 }
 

@@ -146,12 +146,11 @@ inline int cluster(std::array<float, 4> intrinsics, In<kRows, -1> given, In<-1, 
   std::vector<std::array<double, 16>> tried(proposals + 1);
   float* votes = scratch<float>(tried.size() * count);
   std::copy_n(expected.data(), 16, tried[0].data());
-#pragma omp parallel for num_threads(threads)
-  for (int n = 0; n <= proposals; ++n) {
+  parallel_for(proposals + 1, threads, [&](int n) {
     const auto cell = std::lower_bound(share.begin(), share.end() - 1, (n - 0.5f) / proposals * share.back());
     if (n) rigid::write_matrix(&field(cell - share.begin(), 0), tried[n].data());
     table.explain(tried[n].data(), votes + n * count);
-  }
+  });
 
   int found = 0;
   for (std::vector<bool> spent(tried.size()); found < most; ++found) {

@@ -20,8 +20,7 @@ inline void candidates(const View& view, Array<int32_t, -1, -1> pixels, Out<-1, 
   const float *contrast = view.contrasts[0].data(), *inverse_depth = view.inverse_depth.data(), noise = view.noise;
   require(pixels.shape(0) * kBlock == size_t(height) && pixels.shape(1) * kBlock == size_t(width) && width > kLanes + 2,
           "the image is not whole blocks");
-#pragma omp parallel for num_threads(threads)
-  for (int block = 0; block < height / kBlock; ++block) {
+  parallel_for(height / kBlock, threads, [&](int block) {
     std::vector<float> best(width), best_y(width);  // down each column of the block's rows
     for (int next = 1; next < width - 1; next += kLanes) {
       const int x = std::min(next, width - 1 - kLanes);
@@ -47,7 +46,7 @@ inline void candidates(const View& view, Array<int32_t, -1, -1> pixels, Out<-1, 
       const int x = column * kBlock + left + (four[right] > four[left]) * (right - left);
       textures(block, column) = best[x], pixels(block, column) = int(best_y[x]) * width + x;
     }
-  }
+  });
 }
 
 // Fills all but the weights. The pixels have depth.
@@ -124,27 +123,24 @@ inline void place(const View& view, std::vector<Rows> sets, rigid::GivenMatrices
   require(sets.size() == motions.shape(0) && sets.size() + 1 == velocities.shape(0) &&
               placed.shape(0) == starts.back() && readout_jacobians.shape(1) == starts.back(),
           "the arrays do not fit the sets");
-#pragma omp parallel num_threads(threads)
   for (size_t n = 0; n < sets.size(); ++n) {
     const Motion<float> motion = rigid::rounded(&motions(n, 0, 0));
     const int count = sets[n].shape(0);
-#pragma omp for nowait
-    for (int first = 0; first < count; first += kLanes)
-      at_span(first, count, [&](auto span) {
-        const auto read = [&](int column) { return gather(sets[n].data() + column, span.numbers() * kWidth); };
-        const Point<Lanes> point{read(0), read(1), read(2)}, moved = motion(point);
-        const Point<Lanes> then = motion(readout_jacobian(view, point, &velocities(n, 0))),
-                           now = readout_jacobian(view, moved, &velocities(sets.size(), 0));
-        const Lanes at[3] = {moved.x, moved.y, moved.z}, shear[3] = {then.x - now.x, then.y - now.y, then.z - now.z};
-        float* to = &placed(starts[n] + first, 0);
-        std::memcpy(to, &sets[n](first, 0), span.count * kWidth * sizeof(float));
-        for (int r = 0; r < 3; ++r) {
-          const Lanes by_readout = shear[r] - motion.m[r][3], shown = at[r] + readout * by_readout;
-          span.store(&readout_jacobians(r, starts[n]), by_readout),
-              span.store(&depth_jacobians(r, starts[n]), motion.m[r][3] * point.z);
-          for (int l = 0; l < span.count; ++l) to[l * kWidth + r] = shown[l];
-        }
-      });
+    parallel_spans(count, threads, [&](auto span) {
+      const auto read = [&](int column) { return gather(sets[n].data() + column, span.numbers() * kWidth); };
+      const Point<Lanes> point{read(0), read(1), read(2)}, moved = motion(point);
+      const Point<Lanes> then = motion(readout_jacobian(view, point, &velocities(n, 0))),
+                         now = readout_jacobian(view, moved, &velocities(sets.size(), 0));
+      const Lanes at[3] = {moved.x, moved.y, moved.z}, shear[3] = {then.x - now.x, then.y - now.y, then.z - now.z};
+      float* to = &placed(starts[n] + span.first, 0);
+      std::memcpy(to, &sets[n](span.first, 0), span.count * kWidth * sizeof(float));
+      for (int r = 0; r < 3; ++r) {
+        const Lanes by_readout = shear[r] - motion.m[r][3], shown = at[r] + readout * by_readout;
+        span.store(&readout_jacobians(r, starts[n]), by_readout),
+            span.store(&depth_jacobians(r, starts[n]), motion.m[r][3] * point.z);
+        for (int l = 0; l < span.count; ++l) to[l * kWidth + r] = shown[l];
+      }
+    });
   }
 }
 

@@ -1,5 +1,7 @@
 """`Raft3D` with lite's traits, as replay graphs. A test holds it to the torch modules, which are its twin."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -26,11 +28,11 @@ class CpuLite:
         convolutions = f"{name}, {'int16' if self.int16 else 'float32'}"
         return dict.fromkeys(["dense_se3", "lookup", "patches"], name) | {"convolutions": convolutions}
 
-    def encode(self, frame: Prepared) -> Encoded:
+    @contextmanager
+    def encoding(self, frame: Prepared) -> Iterator[Encoded]:
         image, grey, inverse_depth = (array[None] for array in frame[:3])
-        return Encoded(
-            image, grey, inverse_depth, frame.scale, *self.graphs.run("encode", self.features, image)
-        )
+        with self.graphs.running("encode", self.features, image) as maps:
+            yield Encoded(image, grey, inverse_depth, frame.scale, *maps)
 
     def solve(
         self,

@@ -4,6 +4,7 @@ Lite's maps are so small that Python would take a good part of the time between 
 """
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from math import prod
 from threading import Lock
@@ -134,13 +135,13 @@ class ReplayGraph:
         bind, arguments = self.calls[call]
         return bind(*_resolved(arguments, memory), 0)  # `run_calls` gives the number of threads
 
-    def replay(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+    def bind(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
+        """Makes `bound` the calls for these inputs, and gives the outputs that they will fill."""
         memory = self.memory | {value.buffer: _aligned(value.size) for value in self.outputs}
         for value, array in zip(self.inputs, arrays, strict=True):
             memory[value.buffer] = np.ascontiguousarray(array, np.float32)
         for n in self.changing:
             self.bound[n] = self._bind(n, memory)
-        native.kernels.run_calls(self.bound, native.threads())
         return [value.on(memory[value.buffer]) for value in self.outputs]
 
 
@@ -154,11 +155,30 @@ class ReplayGraphs:
 
     def run(self, name: Hashable, work: Work, *arrays: np.ndarray) -> list[np.ndarray]:
         """`name` stands for `work` and for all that it depends on, other than its inputs."""
-        shapes = [array.shape for array in arrays]
-        key = name, *shapes
         with self.lock:
-            if key not in self.graphs:
-                if len(self.graphs) == MAX_GRAPHS:
-                    self.graphs, self.pool = {}, []
-                self.graphs[key] = ReplayGraph(work, shapes, self.pool)
-            return self.graphs[key].replay(arrays)
+            graph = self._graph(name, work, arrays)
+            outputs = graph.bind(arrays)
+            native.kernels.run_calls(graph.bound, native.threads())
+        return outputs
+
+    @contextmanager
+    def running(
+        self, name: Hashable, work: Work, *arrays: np.ndarray, first: Sequence = ()
+    ) -> Iterator[list[np.ndarray]]:
+        """As `run`, but beside the block: the outputs are filled when that ends.
+
+        `first` are calls from `kernels.later` that fill the inputs, which must then be contiguous float32.
+        """
+        with self.lock:
+            graph = self._graph(name, work, arrays)
+            outputs = graph.bind(arrays)
+            with native.beside([*first, *graph.bound]):
+                yield outputs
+
+    def _graph(self, name: Hashable, work: Work, arrays: Sequence[np.ndarray]) -> ReplayGraph:
+        shapes = [array.shape for array in arrays]
+        if (key := (name, *shapes)) not in self.graphs:
+            if len(self.graphs) == MAX_GRAPHS:
+                self.graphs, self.pool = {}, []
+            self.graphs[key] = ReplayGraph(work, shapes, self.pool)
+        return self.graphs[key]

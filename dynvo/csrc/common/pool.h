@@ -1,0 +1,207 @@
+// The kernels' threads: parallel loops by work stealing, and jobs that run beside Python.
+//
+// A loop has no barrier. Its caller takes whatever no other thread has begun, so a thread that is asleep, busy with
+// a job or without a core holds nobody up. Which thread takes an item must not change its result.
+#pragma once
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <condition_variable>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+namespace dynvo {
+inline namespace DYNVO_MODULE {
+
+constexpr int kSeats = 64;  // the most threads. The caller has seat 0
+constexpr std::chrono::milliseconds kPatience{
+    2};  // of an idle worker before it sleeps: Python's usual pause is shorter
+
+// One turn of a busy wait. Now and then it offers the core to any other thread that wants it.
+inline void relax(unsigned turn) {
+  if (turn % 128 == 127) return std::this_thread::yield();
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#elif defined(__aarch64__)
+  asm volatile("isb");
+#endif
+}
+
+// Each seat has a share of the items, the same in every loop, so that they are mostly in its cache already.
+struct Loop {
+  using Body = void (*)(const void* context, int begin, int end);
+  struct alignas(64) Share {
+    std::atomic<uint64_t> range{0};  // its end, then its beginning
+  };
+
+  Share shares[kSeats];
+  alignas(64) std::atomic<int> seats{0}, unfinished{0};
+  Body body;  // valid for as long as a thread holds an item
+  const void* context;
+
+  // Does items until none is free: the seat's own from their front, and then the others' from their backs.
+  bool work(int seat) noexcept {
+    const int count = seats.load(std::memory_order_relaxed);
+    int done = 0;
+    for (int n = 0; n < count && seat < count; ++n) {
+      std::atomic<uint64_t>& share = shares[(seat + n) % count].range;
+      for (uint64_t range = share; uint32_t(range) < range >> 32;) {
+        const uint64_t begin = uint32_t(range), end = range >> 32, size = (end - begin + 2) / 3;
+        if (!share.compare_exchange_weak(range, n ? range - (size << 32) : range + size)) continue;
+        const int first = n ? end - size : begin;
+        body(context, first, first + size), done += size, range = share;
+      }
+    }
+    if (done) unfinished -= done;
+    return done;
+  }
+};
+
+// Each thread that calls kernels has its own, which ends with it.
+class Pool {
+ public:
+  using Job = std::function<void()>;
+
+  static Pool& current() {
+    if (!joined) {
+      // A forked child has none of its parent's threads, and must not wait for them.
+      [[maybe_unused]] static const int at_fork =
+          pthread_atfork(nullptr, nullptr, [] { (void)owned.release(), joined = nullptr; });
+      owned = std::make_unique<Pool>(), joined = owned.get();
+    }
+    return *joined;
+  }
+
+  ~Pool() {
+    ending = true, wake(~uint64_t{0});
+    for (std::thread& worker : workers) worker.join();
+  }
+
+  // `body` must not throw, or run a loop on several threads itself.
+  void run(int count, int threads, Loop::Body body, const void* context) {
+    const int own = seat, seats = std::max(std::min({threads, count, kSeats}), own + 1);
+    Loop& loop = loops[own > 0];
+    loop.body = body, loop.context = context;
+    loop.unfinished.store(count, std::memory_order_relaxed), loop.seats.store(seats, std::memory_order_relaxed);
+    for (uint64_t n = 0; n < uint64_t(seats); ++n)
+      loop.shares[n].range.store(count * (n + 1) / seats << 32 | count * n / seats, std::memory_order_release);
+    summon(seats);
+    loop.work(own);
+    for (unsigned turn = 0; loop.unfinished; ++turn) relax(turn);
+  }
+
+  // Hands a job, which must not throw, to the first worker. False if that still has another to take.
+  bool offer(Job* job, int threads) {
+    Job* none = nullptr;
+    if (threads < 2 || !offered.compare_exchange_strong(none, job)) return false;
+    return summon(std::min(threads, kSeats)), true;
+  }
+
+  // False if the worker has taken it.
+  bool withdraw(Job* job) { return offered.compare_exchange_strong(job, nullptr); }
+
+  // Does what is free of the loops. A kernel must not call this: they would overwrite its scratch memory.
+  bool help() { return loops[0].work(seat) || loops[1].work(seat); }
+
+ private:
+  static inline thread_local std::unique_ptr<Pool> owned;
+  static inline thread_local Pool* joined = nullptr;
+  static inline thread_local int seat = 0;
+
+  Loop loops[2];  // the caller's and the job's
+  alignas(64) std::atomic<Job*> offered{nullptr};
+  std::atomic<bool> ending{false};
+  std::atomic<uint64_t> asleep{0};  // a bit for each seat
+  std::mutex mutex;
+  std::condition_variable woken;
+  std::vector<std::thread> workers;
+
+  void summon(int seats) {
+    if (!seat)
+      while (int(workers.size()) + 1 < seats) workers.emplace_back(&Pool::serve, this, workers.size() + 1);
+    if (const uint64_t wanted = ~uint64_t{0} >> (kSeats - seats); asleep & wanted) wake(wanted);
+  }
+
+  void wake(uint64_t seats) {
+    std::unique_lock lock(mutex);
+    asleep &= ~seats, lock.unlock(), woken.notify_all();
+  }
+
+  bool take_job() {
+    Job* job = seat == 1 && offered ? offered.exchange(nullptr) : nullptr;
+    if (job) (*job)();
+    return job;
+  }
+
+  // A worker may fall asleep just as work arrives. The caller then does that work.
+  void serve(int number) {
+    using Clock = std::chrono::steady_clock;
+    joined = this, seat = number;
+    Clock::time_point idle_since;
+    for (unsigned turn = 0; !ending; ++turn) {
+      if (take_job() || help()) turn = 0;
+      relax(turn);
+      if (turn == 1) idle_since = Clock::now();
+      if (turn % 128 < 127 || Clock::now() - idle_since < kPatience) continue;
+      std::unique_lock lock(mutex);
+      asleep |= uint64_t{1} << number, turn = 0;
+      woken.wait(lock, [&] { return ending || !(asleep >> number & 1); });
+    }
+  }
+};
+
+// Work that a worker does while the caller goes on. Only the thread that made it may wait for it.
+class Background {
+ public:
+  Background(std::function<void()> work, int threads) : work(std::move(work)), is_offered(pool.offer(&job, threads)) {}
+  ~Background() { finish(); }
+
+  // Takes a share of the work's loops meanwhile, or does it all if no worker has begun.
+  void wait() {
+    finish();
+    if (error) std::rethrow_exception(error);
+  }
+
+ private:
+  void finish() {
+    if (!done && (!is_offered || pool.withdraw(&job))) job();
+    for (unsigned turn = 0; !done; ++turn)
+      if (!pool.help()) relax(turn);
+  }
+
+  Pool& pool = Pool::current();
+  std::function<void()> work;
+  std::exception_ptr error;
+  std::atomic<bool> done{false};
+  Pool::Job job = [this] {
+    try {
+      work();
+    } catch (...) {
+      error = std::current_exception();
+    }
+    done = true;
+  };
+  bool is_offered;
+};
+
+}  // namespace DYNVO_MODULE
+
+// Calls body(i) for each i below `count`, in any order. It must not throw.
+template <class Body> inline void parallel_for(int count, int threads, Body body) {
+  const Loop::Body range = [](const void* context, int begin, int end) __attribute__((noinline)) {
+    const Body own = *static_cast<const Body*>(context);  // a copy, which no store can alias
+    for (int i = begin; i < end; ++i) own(i);
+  };
+  if (threads < 2 || count < 2) range(&body, 0, count);
+  else Pool::current().run(count, threads, range, &body);
+}
+
+}  // namespace dynvo
