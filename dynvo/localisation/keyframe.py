@@ -15,6 +15,7 @@ from dynvo.localisation.snapshot import Snapshot
 
 LANDMARKS = 48  # samples that stand for a keyframe when overlaps are judged
 MIN_SUPPORT, MIN_INLIER_RATIO = 15, 0.35  # of a valid match: the inliers' weight, and their share
+OCCLUDED = 4  # sigmas of inverse depth, as in csrc/tracking/align.h
 SURE_INLIER_RATIO = 0.45  # of one that had no pose to start from
 
 
@@ -71,6 +72,14 @@ class Match:
     def is_sure(self) -> bool:
         inliers = self.alignment.inliers
         return inliers.support >= max(MIN_SUPPORT, SURE_INLIER_RATIO * inliers.shown)
+
+    @property
+    def samples_in_sight(self) -> np.ndarray:
+        """Less those behind a nearer surface, or in a depth sensor's hole: someone may be too near for it."""
+        frame, found = self.query.frame, self.alignment
+        return self.samples[
+            (found.errors[1] < OCCLUDED) & (frame.noise.passive | frame.measured[found.cells])
+        ]
 
     def confirms(self, tolerance: float) -> bool:
         """Whether it is sure, and within so many radians or scene depths of the pose that it started from."""

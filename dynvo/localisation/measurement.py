@@ -45,7 +45,9 @@ def measure_step(segmentation: Segmentation, last: Fix) -> Step | None:
         return None
     # A blind direction lasts and a poor fit does not, so the test is lenient after a measured frame.
     motion = static.alignment.motion
-    information = partial_information(static.samples, previous, motion, None, last.measured, static.is_valid)
+    information = partial_information(
+        static.samples, previous, motion, None, last.measured or static.is_rough, static.is_valid
+    )
     if information is not None:
         information = adjoint(motion).T @ information @ adjoint(motion)
     return Step(motion, information)
@@ -96,7 +98,7 @@ def _match(keyframes: Keyframes, now: Situation, T_previous_camera: np.ndarray |
     if not nearby or not (match := keyframes.match(nearby, now.query, guess, prior)).is_valid:
         return None
     # Two frames that show the world in every direction vouch for the keyframes that they match.
-    aligned = match.samples, frame, match.alignment.motion, now.query.weights
+    aligned = match.samples_in_sight, frame, match.alignment.motion, now.query.weights
     if not (stepped and now.last.measured) and partial_information(*aligned, now.last.measured) is not None:
         return None
     return _judge(now, match, T_previous_camera)._replace(overlap=overlap)

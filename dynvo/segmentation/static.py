@@ -32,6 +32,7 @@ MOVER_BELIEF, FIRM_BELIEF = 0.06, 0.35
 OCCLUDING, SIZEABLE = 0.3, 0.03  # shares of the view
 MIN_BACKING, MIN_AGREEMENT = 0.01, 0.05  # shares of the view
 MIN_INLIER_RATIO = 0.22  # by chance, up to half as many agree
+ROUGH = 1.5  # times the usual error of the static cells' flow
 FLOW_WEIGHT = 0.3  # 1/pixels², of the network's motion as a prior: on blank walls it follows passers-by
 BRIGHTNESS_NOISE = 0.1  # between neighbouring frames, which look more alike than a frame and a keyframe
 PASSES = [(2, 4, 3), (1, 2, 3), (0, 1, 4)]
@@ -90,6 +91,20 @@ class StaticCluster(NamedTuple):
             and self.evidence.agreement > MIN_AGREEMENT
             and self.inlier_ratio > MIN_INLIER_RATIO
         )
+
+    @property
+    def is_rough(self) -> bool:
+        """Whether the flow misses its motion by more than the noise model says.
+
+        In a jerk, blur and a rolling shutter break the world into several clusters.
+        Each piece alone trades rotation for translation.
+        """
+        return self.evidence.noise_scale > ROUGH
+
+    @property
+    def members(self) -> np.ndarray:
+        """How well its motion explains each cell, from 0 to 1, at the noise that this frame really has."""
+        return (1 - self.evidence.moves) / (1 + (self.evidence.residual_norm / 2) ** 4)
 
     @property
     def fits_depth(self) -> bool:
@@ -175,9 +190,12 @@ class StaticMemory:
         scores = total * square - u * u - v * v  # the square of the votes' total times their spread
         # With no eligible cluster the last, which is the predicted motion, is taken without members.
         best = np.where(eligible, scores, -np.inf).argmax() if eligible.any() else -1
-        return refine_cluster(flow, motions[best], members[best] * eligible[best], belief)._replace(
-            occluder=occluder
-        )
+        world = refine_cluster(flow, motions[best], members[best] * eligible[best], belief)
+        if eligible[best] and world.is_rough:
+            world = refine_cluster(
+                flow, world.alignment.motion, np.maximum(world.members, members[best]), belief
+            )
+        return world._replace(occluder=occluder)
 
     def update(self, world: StaticCluster, movers: np.ndarray, interval: float) -> None:
         rise, fall = (1 - exp(-interval / time) for time in (RISE_TIME, FALL_TIME))
