@@ -48,6 +48,7 @@ class Localiser:
         self._units = twist_units(frame)
         self.motion = MotionModel(np.eye(4), self._units)
         self.inertial.predict(frame.time, imu_rows)
+        self.inertial.start(self.fix.T_world_camera)
         self.accept(belief)
 
     @property
@@ -89,9 +90,12 @@ class Localiser:
             fix.T_world_camera, fix.covariance, bool(fix.match), static.samples
         ):
             fix, step, fault = None, None, "the view moves but the IMU does not"
-        self.fix = (
-            self._follow(fix.doubted(segmentation.doubt)) if fix else self._coast(step, fault or static.fault)
-        )
+        if fix:
+            self.fix = self._follow(fix.doubted(segmentation.doubt))
+            self.inertial.start(self.fix.T_world_camera)
+        else:
+            self.fix = self._coast(step, fault or static.fault)
+        self.T_odom_camera = self.T_odom_camera @ self.fix.T_previous_camera
         return self.fix
 
     def accept(self, belief: np.ndarray) -> None:
@@ -113,9 +117,6 @@ class Localiser:
             self.anchor, pose, fix.T_previous_camera, self._variance, fix.measured, self.submaps.current
         )
         self.path.rows.append(row)
-        self.T_odom_camera = self.T_odom_camera @ fix.T_previous_camera
-        if fix.measured:
-            self.inertial.start(fix.T_world_camera)
 
     def keep(self, belief: np.ndarray) -> Keyframe | None:
         """The frame as a keyframe, unless too little of it is static."""
