@@ -68,6 +68,13 @@ template <bool kWhole> struct Span {
   template <class T> auto load(const T* array) const {
     using V = std::conditional_t<std::is_same_v<T, float>, Lanes, Indices>;
     if constexpr (kWhole && sizeof(T) == 4) return dynvo::load<V>(array + first);
+    if constexpr (kWhole && sizeof(T) == 1) {
+#if defined(__AVX512F__)
+      return (V)_mm512_maskz_cvtepu8_epi32(0xffff, dynvo::load<__m128i>(array + first));
+#elif defined(__AVX2__)
+      return (V)_mm256_cvtepu8_epi32(_mm_cvtsi64_si128(dynvo::load<int64_t>(array + first)));
+#endif
+    }
     if constexpr (sizeof(T) == 4) {
 #if defined(__AVX512F__)
       return (V)_mm512_maskz_loadu_ps((1u << count) - 1, array + first);
@@ -171,11 +178,36 @@ template <class T> inline __attribute__((always_inline)) auto gather(const T* fr
   });
 }
 
+// The four bytes from from[index], the first of them lowest.
+inline __attribute__((always_inline)) Indices gather_bytes(const uint8_t* from, const Places& places) {
+  return joined([&](int quad) {
+    const auto four = [&](int l) { return load<int32_t>(from + places.at[4 * quad + l]); };
+    return Pack<int32_t, 4>{four(0), four(1), four(2), four(3)};
+  });
+}
+
 inline Lanes evens(Lanes a, Lanes b) {
   return shuffled(a, b, [](int l) { return 2 * l; });
 }
 inline Lanes odds(Lanes a, Lanes b) {
   return shuffled(a, b, [](int l) { return 2 * l + 1; });
+}
+
+// A square of as many vectors as each has lanes, by rounds of interleaving.
+template <class V> inline __attribute__((always_inline)) void transpose(V* rows) {
+  constexpr int kSide = sizeof(V) / sizeof rows[0][0];
+#pragma GCC unroll 4
+  for (int round = 1; round < kSide; round *= 2) {
+    V mixed[kSide];
+#pragma GCC unroll 8
+    for (int n = 0; n < kSide / 2; ++n) {
+      const V a = rows[n], b = rows[n + kSide / 2];
+      mixed[2 * n] = shuffled<kSide>(a, b, [](int l) { return l / 2 + l % 2 * kSide; });
+      mixed[2 * n + 1] = shuffled<kSide>(a, b, [](int l) { return (kSide + l) / 2 + l % 2 * kSide; });
+    }
+#pragma GCC unroll 16
+    for (int n = 0; n < kSide; ++n) rows[n] = mixed[n];
+  }
 }
 
 // Lane l gets the sum of the l-th of kLanes vectors.

@@ -339,7 +339,7 @@ enum Sum { kAll, kSeen, kDepthWeight, kDepthError, kMean, kMoment = kMean + 3, k
 
 // Inverse depths are negative where they are guesses.
 template <class F> struct Pixel {
-  F u, v, inverse_depth, grey, along_x, along_y;
+  F inverse_depth, grey, along_x, along_y;
 };
 
 struct Image {
@@ -347,15 +347,33 @@ struct Image {
   int height, width;
 };
 
-// `centre` is the cell's inverse depth. A Sampler is a Place that can read its `corners`.
-template <class Sampler, class F>
-DYNVO_INLINE void add_pixel(const Pixel<F>& p, float centre, const Motion<float>& motion, const Intrinsics& k,
-                            const Image& other, F* sums) {
-  const F d = abs(p.inverse_depth), z = 1 / d;
-  const Projection<F> to(motion(point_at(p.u, p.v, z, k)), k, kMinDepth);
-  const Sampler sample(to.at[0], to.at[1], other.height, other.width);
-  const F step = (d - centre) * (10 / centre), near = 1 / (1 + step * step), w = near * sample.inside;
-  const F v[3] = {p.along_x, p.along_y, p.grey - sample(sample.corners(other.grey))};
+// Where a pixel lands: (u, v, 1/Z). Its point is scaled by its inverse depth, which saves a division.
+template <class F>
+DYNVO_INLINE Point<F> landing(F u, F v, F inverse_depth, const Motion<float>& motion, const Intrinsics& k) {
+  const F d = abs(inverse_depth), x = (u - k.cx) * (1 / k.fx), y = (v - k.cy) * (1 / k.fy);
+  F p[3];
+  DYNVO_UNROLL
+  for (int r = 0; r < 3; ++r) p[r] = motion.m[r][2] + motion.m[r][0] * x + motion.m[r][1] * y + motion.m[r][3] * d;
+  const F share = 1 / max(p[2], kMinDepth * d);
+  return {k.fx * p[0] * share + k.cx, k.fy * p[1] * share + k.cy, d * share};
+}
+
+// What the other frame shows where a pixel lands.
+template <class F> struct Found {
+  F inside, grey, depth_error, least_inverse_depth;
+};
+
+// A Sampler is a Place that can read its `corners`.
+template <class Sampler, class F> DYNVO_INLINE Found<F> look_at(const Point<F>& to, const Image& other) {
+  const Sampler sample(to.x, to.y, other.height, other.width);
+  const Square<F> there = sample.corners(other.inverse_depth);
+  return {sample.inside, sample(sample.corners(other.grey)), sample(there) - to.z, there.minimum()};
+}
+
+// `centre` is the cell's inverse depth.
+template <class F> DYNVO_INLINE void add_pixel(const Pixel<F>& p, float centre, const Found<F>& found, F* sums) {
+  const F d = abs(p.inverse_depth), step = (d - centre) * (10 / centre), near = 1 / (1 + step * step);
+  const F w = near * found.inside, v[3] = {p.along_x, p.along_y, p.grey - found.grey};
   sums[kAll] += near, sums[kSeen] += w;
   DYNVO_UNROLL
   for (int r = 0; r < 3; ++r) {
@@ -363,9 +381,8 @@ DYNVO_INLINE void add_pixel(const Pixel<F>& p, float centre, const Motion<float>
     DYNVO_UNROLL
     for (int c = 0; c <= r; ++c) sums[kMoment + Normal<F>::at(r, c)] += w * v[r] * v[c];
   }
-  const Square<F> there = sample.corners(other.inverse_depth);
-  const F error = sample(there) - to.at[2], relative = 10 * error * z;
-  const F weight = min(there.minimum(), p.inverse_depth) > 0 ? w / (1 + relative * relative) : F{};
+  const F error = found.depth_error, alike = d * d / (d * d + 100 * error * error);
+  const F weight = min(found.least_inverse_depth, p.inverse_depth) > 0 ? w * alike : F{};
   sums[kDepthWeight] += weight, sums[kDepthError] += weight * error;
 }
 

@@ -24,6 +24,12 @@ DYNVO_INLINE Corners corners_at(const float* image, int width, const Places& pla
   return {shuffled(a, b, even), shuffled(a, b, odd), shuffled(c, d, even), shuffled(c, d, odd)};
 }
 
+// The same of bytes, which are at least two rows of two.
+DYNVO_INLINE Corners corners_at(const uint8_t* image, int width, const Places& places) {
+  const Indices top = gather_bytes(image, places), low = gather_bytes(image + width - 2, places);
+  return {to_lanes(top & 255), to_lanes(top >> 8 & 255), to_lanes(low >> 16 & 255), to_lanes(low >> 24 & 255)};
+}
+
 struct Sampler : Place<Lanes, Indices> {
   using Place::Place;
   using Place::operator();

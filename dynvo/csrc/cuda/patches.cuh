@@ -32,13 +32,11 @@ compare_patches(const float* field, const float* grey1, const float* inverse_dep
   const auto motion = Motion<float>::from_pose(field + 7 * cell);
   float sums[kSums] = {};
   for (int x = 0; x < kCell; ++x) {
-    const Pixel<float> pixel{float(left + x),
-                             float(y),
-                             inverse_depth[slice() * width + x],
-                             grey[x],
+    const Pixel<float> pixel{inverse_depth[slice() * width + x], grey[x],
                              0.5f * (grey[x + (left + x + 1 < width)] - grey[x - (left + x > 0)]),
                              0.5f * (grey[x + below] - grey[x + above])};
-    add_pixel<Sampler>(pixel, centre, motion, k, other, sums);
+    const Point<float> to = landing(float(left + x), float(y), pixel.inverse_depth, motion, k);
+    add_pixel(pixel, centre, look_at<Sampler>(to, other), sums);
   }
   sum_slices(sums);
   if (slice() == 0 && wanted < cells) write_cues(sums, cues + kCues * cell);

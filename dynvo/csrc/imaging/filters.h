@@ -10,36 +10,53 @@ namespace dynvo::filters {
 using Picture = Array<const uint8_t, -1, -1, -1>;
 using NewPicture = Array<uint8_t, -1, -1, -1>;
 
+// Adds BT.601's grey, in halves of a level.
+inline void add_grey(const uint8_t* __restrict rgb, int count, int32_t* __restrict sums) {
+  int x = 0;
+  for (; x + kLanes + 2 <= count; x += kLanes) {  // the last load takes four bytes more
+    const auto quads = joined([&](int quad) { return load<Pack<int32_t, 4>>(rgb + 3 * x + 12 * quad); });
+    using Bytes = Pack<uint8_t, 4 * kLanes>;
+    using Shorts = Pack<uint16_t, 2 * kLanes>;
+    const auto spread = [](int l) { return l / 16 * 16 + l % 16 / 4 * 3 + l % 4; };
+    const Shorts pixels = (Shorts)shuffled<4 * kLanes>((Bytes)quads, (Bytes)quads, spread);
+    const Indices halves =
+        (Indices)((pixels & 255) * (Shorts)(Indices{} + (77 | 29 << 16)) + (pixels >> 8) * (Shorts)(Indices{} + 150));
+    store(sums + x, load<Indices>(sums + x) + (((halves & 0xffff) + (halves >> 16) + 64) >> 7));
+  }
+  for (; x < count; ++x) sums[x] += (77 * rgb[3 * x] + 150 * rgb[3 * x + 1] + 29 * rgb[3 * x + 2] + 64) >> 7;
+}
+
+inline void add_doubled(const uint8_t* __restrict from, int count, int32_t* __restrict sums) {
+  for (int x = 0; x < count; ++x) sums[x] += 2 * from[x];
+}
+
+// From sums down columns of halves of a level. The last two are numbers, or constants for speed.
+template <class Side, class Channels>
+void mean_across(const int32_t* __restrict sums, int width, uint8_t* __restrict to, Side side, Channels channels) {
+  const float share = 0.5f / side / side;
+  for (int x = 0; x < width; ++x)
+    for (int c = 0; c < channels; ++c) {
+      float total = 0;
+      for (int n = 0; n < side; ++n) total += sums[(x * side + n) * channels + c];
+      to[x * channels + c] = int(total * share + 0.5f);
+    }
+}
+
 // The mean of each square of `side`. RGB becomes grey if `small` has one channel.
 inline void shrink(Picture image, int side, NewPicture small, int threads) {
-  const int rows = small.shape(0), channels = small.shape(2), length = small.shape(1) * channels, wide = length * side;
+  const int rows = small.shape(0), width = small.shape(1), channels = small.shape(2), wide = width * channels * side;
   const bool greyed = image.shape(2) == 3 && channels == 1;
   require(side > 0 && side < 4096 && size_t(rows * side) <= image.shape(0) && small.shape(1) * side <= image.shape(1) &&
               (greyed || image.shape(2) == size_t(channels)),
           "the images do not fit each other");
   parallel_for(rows, threads, [&](int y) {
-    int32_t* __restrict sums = scratch<int32_t>(wide);
+    int32_t* sums = scratch<int32_t>(wide);
     std::fill_n(sums, wide, 0);
-    for (int r = 0; r < side; ++r) {
-      const uint8_t* __restrict from = &image(y * side + r, 0, 0);
-      if (greyed)  // BT.601, in halves of a level
-        for (int x = 0; x < wide; ++x)
-          sums[x] += uint16_t(77 * from[3 * x] + 150 * from[3 * x + 1] + 29 * from[3 * x + 2] + 64) >> 7;
-      else
-        for (int x = 0; x < wide; ++x) sums[x] += 2 * from[x];
-    }
-    uint8_t* __restrict to = &small(y, 0, 0);
-    const float share = 0.5f / side / side;
-    const auto across = [&](auto count, auto apart) {
-      for (int x = 0; x < length / apart; ++x)
-        for (int c = 0; c < apart; ++c) {
-          float total = 0;
-          for (int n = 0; n < count; ++n) total += sums[(x * count + n) * apart + c];
-          to[x * apart + c] = int(total * share + 0.5f);
-        }
-    };
+    for (int r = 0; r < side; ++r) (greyed ? add_grey : add_doubled)(&image(y * side + r, 0, 0), wide, sums);
+    const auto across = [&](auto... sizes) { mean_across(sums, width, &small(y, 0, 0), sizes...); };
     if (channels == 1 && side == 1) across(Constant<1>{}, Constant<1>{});
     else if (channels == 1 && side == 2) across(Constant<2>{}, Constant<1>{});
+    else if (channels == 1 && side == 4) across(Constant<4>{}, Constant<1>{});
     else across(side, channels);
   });
 }
@@ -49,18 +66,19 @@ inline void resample(Picture image, In<2, -1, -1> places, NewPicture out, int th
   const int height = image.shape(0), width = image.shape(1), channels = image.shape(2), size = height * width;
   require_alike(3, image, out);
   require(places.size() == size_t(2 * size) && height > 1 && width > 1, "the places do not fit the image");
-  float* plane = scratch<float>(size);
+  uint8_t *plane = scratch<uint8_t>(size), *to = out.data();
+  const float* at = places.data();
   for (int c = 0; c < channels; ++c) {
     const uint8_t* from = image.data() + c;
     if (channels == 1) std::copy_n(from, size, plane);
     else
       for (int i = 0; i < size; ++i) plane[i] = from[i * channels];
-    parallel_spans(size, threads, [&](auto span) {
-      const Indices levels =
-          truncate(Sampler(span.load(places.data()), span.load(places.data() + size), height, width)(plane) + 0.5f);
-      if (channels == 1) span.store(out.data(), levels);
+    parallel_spans(size, threads, [=](auto span) {
+      const Sampler place(span.load(at), span.load(at + size), height, width);
+      const Indices levels = truncate(place(corners_at(plane, width, place.index)) + 0.5f);
+      if (channels == 1) span.store(to, levels);
       else
-        for (int l = 0; l < span.count; ++l) out.data()[(span.first + l) * channels + c] = levels[l];
+        for (int l = 0; l < span.count; ++l) to[(span.first + l) * channels + c] = levels[l];
     });
   }
 }

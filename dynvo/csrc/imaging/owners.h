@@ -23,8 +23,7 @@ inline void assign(In<-1, -1> inverse_depth, std::array<float, 4> k, float noise
   const auto offset = [&](int part) { return part / kAcross * 2 * width + part % kAcross * kPatchWidth; };
   const Lanes across = to_lanes(lane_numbers() % kPatchWidth) - kCentre - 0.25f;
   const Lanes down = to_lanes(lane_numbers() / kPatchWidth) - kCentre - 0.25f;
-#pragma omp parallel for num_threads(threads)
-  for (int row = 0; row < rows; ++row)
+  parallel_for(rows, threads, [&](int row) {
     for (int column = 0; column < columns; ++column) {
       const int cell = row * columns + column, corner = (row * width + column) * kCell;
       const float u = column * kCell + kCentre, v = row * kCell + kCentre, centre = inverse_depth(int(v), int(u));
@@ -56,6 +55,7 @@ inline void assign(In<-1, -1> inverse_depth, std::array<float, 4> k, float noise
           std::memcpy(owners.data() + corner + offset(part) + y * width,
                       reinterpret_cast<const char*>(best + part) + y * sizeof(Indices) / 2, sizeof(Indices) / 2);
     }
+  });
 }
 
 }  // namespace dynvo::owners

@@ -14,9 +14,10 @@ using Words = Pack<uint32_t, kLanes>;
 using Grey = Array<const uint8_t, -1, -1>;
 
 constexpr int kPlanes = 3, kRim = 3;    // bytes of a code, and how far it looks
-constexpr int kTall = 192, kWide = 80;  // the most rows that a tile holds, and columns that it decides
+constexpr int kTall = 256, kWide = 80;  // the most rows that a tile holds, and columns that it decides
 constexpr int kLead = 12;               // pixels before those that a tile decides, for the paths to settle
-constexpr int kDown = 64 * 5;           // bytes for a path's costs at one disparity; an odd count of lines
+constexpr int kDown = 64 * 7;           // bytes for a path's costs at one disparity; an odd count of lines
+constexpr int kSquare = 16;             // the side of the squares by which images are turned
 constexpr uint8_t kUnknown = 8;         // the cost of a match outside the right image
 constexpr uint8_t kFar = 128;           // more than any path's cost
 
@@ -31,16 +32,31 @@ struct Penalties {
 inline Bytes bytes(int value) { return Bytes{} + uint8_t(value); }
 inline Bytes halved(Bytes b) { return (Bytes)((Words)b >> 1 & 0x7f7f7f7f); }
 
-// Bits in which two codes differ.
+// How many bits each byte has.
+DYNVO_INLINE Bytes population(Words bits) {
+#if defined(__AVX2__)
+  const Words table = joined([](int) { return Pack<uint32_t, 4>{0x02010100, 0x03020201, 0x03020201, 0x04030302}; });
+  const auto of_nibbles = [&](Words nibbles) {
+#if defined(__AVX512F__)
+    return (Bytes)_mm512_shuffle_epi8(__m512i(table), __m512i(nibbles & 0x0f0f0f0f));
+#else
+    return (Bytes)_mm256_shuffle_epi8(__m256i(table), __m256i(nibbles & 0x0f0f0f0f));
+#endif
+  };
+  return of_nibbles(bits) + of_nibbles(bits >> 4);
+#else
+  bits -= bits >> 1 & 0x55555555;
+  bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
+  return (Bytes)((bits + (bits >> 4)) & 0x0f0f0f0f);
+#endif
+}
+
+// Bits in which two codes differ. A carry-save adder makes two counts of three.
 DYNVO_INLINE Bytes distance(const Bytes* own, const uint8_t* other, size_t plane) {
   const Words a = (Words)own[0] ^ load<Words>(other), b = (Words)own[1] ^ load<Words>(other + plane);
   const Words c = (Words)own[2] ^ load<Words>(other + 2 * plane);
-  const auto by_nibble = [](Words x) {
-    x -= x >> 1 & 0x55555555;
-    return (x & 0x33333333) + (x >> 2 & 0x33333333);
-  };
-  const Words twos = by_nibble((a & b) | (c & (a | b))), counts = by_nibble(a ^ b ^ c) + twos + twos;
-  return (Bytes)((counts & 0x0f0f0f0f) + (counts >> 4 & 0x0f0f0f0f));
+  const Bytes twos = population((a & b) | (c & (a ^ b)));
+  return population(a ^ b ^ c) + twos + twos;
 }
 
 // An image by columns, with its border repeated, and each pixel's code.
@@ -64,23 +80,39 @@ struct Side {
   uint8_t* grey(int x, int y) const { return memory + size_t(x + kRim) * down + 64 + y; }
   uint8_t* code(int x, int y) const { return grey(x, y) + plane; }
 
-  void turn(const Grey& image, int x) const {
-    const uint8_t* from = &image(0, std::clamp(x, 0, width - 1));
-    uint8_t* __restrict to = grey(x, 0);
-    for (int y = 0, rows = height, apart = width; y < rows; ++y) to[y] = from[size_t(y) * apart];
-    std::fill(to - 64, to, to[0]), std::fill(to + height, to + down - 64, to[height - 1]);
+  // Of kSquare columns from `first`.
+  void turn(const Grey& image, int first) const {
+    using Row = Pack<uint8_t, kSquare>;
+    const int count = std::min(kSquare, width + kRim - first);
+    for (int top = 0; top < height; top += kSquare) {
+      Row rows[kSquare];
+      for (int y = 0; y < kSquare; ++y) {
+        const uint8_t* from = &image(std::min(top + y, height - 1), 0);
+        if (first >= 0 && first + kSquare <= width) rows[y] = load<Row>(from + first);
+        else
+          for (int x = 0; x < kSquare; ++x) rows[y][x] = from[std::clamp(first + x, 0, width - 1)];
+      }
+      transpose(rows);
+      for (int x = 0; x < count; ++x) store(grey(first + x, top), rows[x]);
+    }
+    for (int x = 0; x < count; ++x) {
+      uint8_t* to = grey(first + x, 0);
+      std::fill(to - 64, to, to[0]), std::fill(to + height, to + down - 64, to[height - 1]);
+    }
   }
 
   // A bit for every second pixel of the 7×7 round it: whether that is the darker.
   void encode(int x) const {
+    const uint8_t* const own = grey(x, 0);
+    const int down = this->down;  // a copy, which no store can alias
     for (int y = 0; y < down - 64; y += kBytes) {
-      const Bytes centre = load<Bytes>(grey(x, y));
+      const Bytes centre = load<Bytes>(own + y);
       for (int p = 0; p < kPlanes; ++p) {
         Bytes bits{};
         DYNVO_UNROLL
         for (int bit = 0; bit < 8; ++bit) {
           const int n = 2 * (8 * p + bit) + 1;
-          bits = bits + bits - (Bytes)(load<Bytes>(grey(x + n / 7 - kRim, y + n % 7 - kRim)) < centre);
+          bits = bits + bits - (Bytes)(load<Bytes>(own + (n / 7 - kRim) * down + y + n % 7 - kRim) < centre);
         }
         store(code(x, y) + p * plane, bits);
       }
@@ -91,6 +123,7 @@ struct Side {
 // The best cost found so far and its disparity, for each pixel of some columns.
 struct Best {
   uint8_t cost[kTall], low[kTall], high[kTall], rival[kTall];  // the rival is the least cost of another disparity
+  uint8_t unused[64];                                          // an odd count of lines spreads over the cache's sets
 };
 
 struct Tile {
@@ -98,13 +131,14 @@ struct Tile {
   const int reach;
   const Penalties penalties;
   const int top, rows, begin, end;  // the rows that it holds, and the columns that it decides
+  const int held = (rows + kBytes - 1) / kBytes * kBytes;
   // By path and disparity, with a guard at each end and then the least. A diagonal's costs stay in place
   // while the rows slide along them.
   uint8_t* const paths = scratch<uint8_t, 1>(4 * (reach + 3) * kDown);
-  uint8_t* const sums = scratch<uint8_t, 2>(size_t(kWide + 1) * reach * kTall);
+  uint8_t* const sums = scratch<uint8_t, 2>(size_t(kWide + 1) * reach * held);
 
   uint8_t* path(int which, int d) const { return paths + (which * (reach + 3) + d + 1) * kDown; }
-  uint8_t* sums_at(int x, int y) const { return sums + ((x - begin) * kTall + y) * size_t(reach); }
+  uint8_t* sums_at(int x, int y) const { return sums + ((x - begin) * held + y) * size_t(reach); }
 
   // Carries three paths into some rows of column x, and calls use(d, the sum of their costs).
   template <class Use> DYNVO_INLINE void advance(int x, int way, int steps, int y, Use use) const {
@@ -123,11 +157,12 @@ struct Tile {
     }
     const uint8_t* other = right.code(x, top + y);
     const size_t plane = right.plane, down = right.down;
+    uint8_t* const locals = path(kLocal, 0) + y;
     for (int d = 0, count = reach; d < count; ++d) {
       const Bytes cost = d <= x ? distance(own, other - d * down, plane) : bytes(kUnknown);
       if (way < 0) {
-        const Bytes local = load<Bytes>(path(kLocal, d) + y);
-        store(path(kLocal, d) + y, local - (Bytes)((Words)local >> 3 & 0x1f1f1f1f) + cost);
+        const Bytes local = load<Bytes>(locals + d * kDown);
+        store(locals + d * kDown, local - (Bytes)((Words)local >> 3 & 0x1f1f1f1f) + cost);
       }
       Bytes sum{};
       DYNVO_UNROLL
@@ -162,18 +197,19 @@ struct Tile {
       advance(x, 1, steps, y, [=](int d, Bytes sum) { store(to + d * kBytes, sum); });
     });
     sweep(-1, [&](int x, int steps, int y) {
-      uint8_t* totals = sums_at(x, y);
-      advance(x, -1, steps, y, [=](int d, Bytes sum) {
-        store(totals + d * kBytes, halved(sum) + halved(load<Bytes>(totals + d * kBytes)));
-      });
+      const uint8_t* forward = sums_at(x, y);
       Bytes best = bytes(255), low{}, high{}, number{};
       Best* theirs = rights + x - begin + reach;
-      for (int d = 0, count = reach; d < count; ++d, --theirs, number += 1) {
-        const Bytes total = load<Bytes>(totals + d * kBytes), held = load<Bytes>(theirs->cost + y);
-        low = total < best ? number : low, high = total < best ? bytes(d >> 8) : high, best = min(total, best);
-        store(theirs->low + y, total < held ? number : load<Bytes>(theirs->low + y));
-        store(theirs->cost + y, min(total, held));
-      }
+      advance(x, -1, steps, y, [&](int d, Bytes sum) {
+        const Bytes total = halved(sum) + halved(load<Bytes>(forward + d * kBytes)),
+                    other = load<Bytes>(theirs->cost + y);
+        low = total < best ? number : low;
+        if (d > 255) high = total < best ? bytes(d >> 8) : high;
+        best = min(total, best);
+        store(theirs->low + y, total < other ? number : load<Bytes>(theirs->low + y));
+        store(theirs->cost + y, min(total, other));
+        --theirs, number += 1;
+      });
       Bytes own{}, rival = bytes(255), apart = 1 - low;  // from the best, plus 1: its neighbours share its valley
       for (int d = 0, count = reach; d < count; ++d, apart += 1) {
         const Bytes local = load<Bytes>(path(kLocal, d) + y);
@@ -204,8 +240,8 @@ inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 
   Best *lefts = scratch<Best>(width + (across * stride + width)), *partial = lefts + width,
        *rights = partial + across * stride;
   const auto begin_of = [&](int tile) { return width * tile / across; };
-  parallel_for(width + 2 * kRim, threads,
-               [&](int x) { sides[0].turn(left_image, x - kRim), sides[1].turn(right_image, x - kRim); });
+  parallel_steps(width + 2 * kRim, kSquare, threads,
+                 [&](int x) { sides[0].turn(left_image, x - kRim), sides[1].turn(right_image, x - kRim); });
   parallel_for(width, threads, [&](int x) { sides[0].encode(x), sides[1].encode(x); });
   for (int band = 0; band < bands; ++band) {
     const int first = height * band / bands, last = height * (band + 1) / bands;
@@ -227,14 +263,22 @@ inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 
         store(rights[x].low + y, low);
       }
     });
-    parallel_for(last - first, threads, [&](int line) {
-      const int y = first + line;
-      float* __restrict to = &disparity(y, 0), * __restrict ratios = &peak_ratio(y, 0);
-      for (int x = 0, row = y - top; x < width; ++x) {
-        const int d = lefts[x].low[row] + 256 * lefts[x].high[row];
-        const bool is_valid = (d <= x) & (uint8_t(rights[std::max(x - d, 0)].low[row] - d + 1) <= 2);
-        to[x] = (d + 1) * is_valid - 1;
-        ratios[x] = min((lefts[x].cost[row] + 1.f) / (lefts[x].rival[row] + 1.f), 1.f);
+    parallel_spans(width, threads, [&](auto columns) {
+      for (int y = first; y < last; y += kLanes) {
+        const Span<true> some{y - top, kLanes};
+        Lanes found[kLanes], ratios[kLanes];
+        for (int l = 0; l < kLanes; ++l) {
+          const int x = columns.first + std::min(l, columns.count - 1);
+          const Indices d = some.load(lefts[x].low) + 256 * some.load(lefts[x].high);
+          const Indices theirs = max(x - d, Indices{}) * int(sizeof(Best)) + some.numbers();
+          const Indices is_valid = (d <= x) & (((gather_bytes(rights->low, theirs) - d + 1) & 255) <= 2);
+          found[l] = to_lanes(d | ~is_valid);
+          ratios[l] =
+              min(to_lanes(some.load(lefts[x].cost) + 1) / to_lanes(some.load(lefts[x].rival) + 1), splat<Lanes>(1));
+        }
+        transpose(found), transpose(ratios);
+        for (int l = 0; l < std::min(kLanes, last - y); ++l)
+          columns.store(&disparity(y + l, 0), found[l]), columns.store(&peak_ratio(y + l, 0), ratios[l]);
       }
     });
   }

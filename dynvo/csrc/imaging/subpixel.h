@@ -77,7 +77,7 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int leas
     });
   });
   parallel_for(height, threads, [&](int y) {
-    for_each_span(width, [&](auto span) {
+    for_each_span(width, [&, disparities, slopes, products, down](auto span) {
       const ptrdiff_t centre = ptrdiff_t(y) * down + span.first;
       const Lanes own = load(disparities + centre);
       // Of 1, d, g, e and g·r: e is the error of brightness at this pixel's disparity, r the row.
@@ -89,16 +89,17 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int leas
         for (int c = -kReach; c <= kReach; ++c) {
           const ptrdiff_t at = centre + r * down + c;
           const Lanes apart = load(disparities + at) - own;
-          const Indices counts = apart * apart < near * near;
-          const Lanes g = counts ? load(slopes + at) : Lanes{}, e = load(products + at) - g * own;
-          count = counts ? count + 1 : count, sum_d = counts ? sum_d + apart : sum_d,
-          sum_e = counts ? sum_e + e : sum_e;
-          g1 += g, g2 += g * g, e1 += g * e;
+          const Lanes counts = apart * apart < near * near ? splat<Lanes>(1) : Lanes{};
+          const Lanes g = counts * load(slopes + at), product = load(products + at);
+          count += counts, sum_d += counts * apart, sum_e += counts * product;
+          g1 += g, g2 += g * g, e1 += g * product;
         }
+        e1 -= g2 * own;
         const float row = r;
         sum_g += g1, sum_r += row * g1, gg += g2, rg += row * g2, rr += row * row * g2, ge += e1, re += row * e1;
       }
       const Lanes share = 1 / count, brightness = span.load(&left(y, 0));
+      sum_e -= sum_g * own;
       gg -= sum_g * sum_g * share, rg -= sum_r * sum_g * share, rr -= sum_r * sum_r * share;
       ge -= sum_g * sum_e * share, re -= sum_r * sum_e * share;
       const Indices is_valid = (own >= 0) & (count >= float(least_neighbours)) & (gg * share >= blank * brightness);

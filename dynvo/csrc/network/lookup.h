@@ -43,19 +43,6 @@ inline void make_level(In<1, -1, -1, -1> features, int number, Out<1, -1, -1, -1
   });
 }
 
-inline void transpose(Row* rows) {
-  for (int round = 0; round < 3; ++round) {
-    Row mixed[kMargin];
-    DYNVO_UNROLL
-    for (int n = 0; n < 4; ++n) {
-      mixed[2 * n] = shuffled<8>(rows[n], rows[n + 4], [](int l) { return l / 2 + l % 2 * 8; });
-      mixed[2 * n + 1] = shuffled<8>(rows[n], rows[n + 4], [](int l) { return 4 + l / 2 + l % 2 * 8; });
-    }
-    DYNVO_UNROLL
-    for (int n = 0; n < kMargin; ++n) rows[n] = mixed[n];
-  }
-}
-
 // features: batch × cells × channels; at: (x, y, unused) in level 0's cells.
 inline void forward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -1, 3> at, Out<-1, -1, -1> samples,
                     int threads) {

@@ -40,18 +40,29 @@ struct Comparison {
     for (const float* image : {own.grey, own.inverse_depth, other.grey, other.inverse_depth})
       for (int n = 0; n < kCell * kCell; n += 16) __builtin_prefetch(image + ahead + n, 0, 2);
     const float centre = abs(inverse_depth[kCentre * width + kCentre]);
-    Lanes sums[kSums] = {};
-    for (int y = 0; y < kCell; y += 2)
-      for (int x = 0; x < kCell; x += kPatchWidth) {
-        const auto at = [&](int across, int below) { return two_rows(grey + (y + below) * down + x + across, down); };
-        const Pixel<Lanes> pixel{to_lanes(left + x + lane_numbers() % kPatchWidth),
-                                 to_lanes(top + y + lane_numbers() / kPatchWidth),
-                                 two_rows(inverse_depth + y * width + x, width),
-                                 at(0, 0),
-                                 0.5f * (at(1, 0) - at(-1, 0)),
-                                 0.5f * (at(0, 1) - at(0, -1))};
-        add_pixel<PatchSampler>(pixel, centre, motion, k, other, sums);
-      }
+    // The cell's parts go through each stage together, since one alone is a long chain of steps.
+    constexpr int kParts = kCell * kCell / kLanes, kAcross = kCell / kPatchWidth;
+    const auto x_of = [](int part) { return part % kAcross * kPatchWidth; };
+    const auto y_of = [](int part) { return part / kAcross * 2; };
+    const Lanes u = to_lanes(left + lane_numbers() % kPatchWidth), v = to_lanes(top + lane_numbers() / kPatchWidth);
+    Lanes inverse_depths[kParts], sums[kSums] = {};
+    Point<Lanes> places[kParts];
+    Found<Lanes> found[kParts];
+    DYNVO_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      inverse_depths[part] = two_rows(inverse_depth + y_of(part) * width + x_of(part), width);
+      places[part] = landing(u + float(x_of(part)), v + float(y_of(part)), inverse_depths[part], motion, k);
+    }
+#pragma GCC unroll 1
+    for (int part = 0; part < kParts; ++part) found[part] = look_at<PatchSampler>(places[part], other);
+    DYNVO_UNROLL
+    for (int part = 0; part < kParts; ++part) {
+      const float* first = grey + y_of(part) * down + x_of(part);
+      const auto at = [&](int across, int below) { return two_rows(first + below * down + across, down); };
+      const Pixel<Lanes> pixel{inverse_depths[part], at(0, 0), 0.5f * (at(1, 0) - at(-1, 0)),
+                               0.5f * (at(0, 1) - at(0, -1))};
+      add_pixel(pixel, centre, found[part], sums);
+    }
     DYNVO_UNROLL
     for (int s = 0; s < kSums; ++s) to[s * kLanes] = sums[s];
   }

@@ -62,8 +62,7 @@ inline void gather(const View& view, Array<const int32_t, -1> of_cell, Array<con
     bounds(n + 1) = bounds(n) + std::min<int>(pixels[n].size(), most);
   }
 
-#pragma omp parallel for schedule(dynamic) num_threads(threads) if (count > 1)
-  for (int n = 0; n < count; ++n) {
+  parallel_for(count, threads, [&](int n) {
     const std::vector<int32_t>& all = pixels[n].empty() ? centres[n] : pixels[n];
     const auto pixel_of = [&](int i) { return all[(all.size() - 1) * i / (points - 1)]; };
     std::vector<double> sorted(points);
@@ -92,7 +91,7 @@ inline void gather(const View& view, Array<const int32_t, -1> of_cell, Array<con
       own[i * samples::kWidth + samples::kWeight] = weight_at(view, pixel % view.width, pixel / view.width);
     }
     samples::take(view, pixels[n].data(), kept, own);
-  }
+  });
 }
 
 // For each cell, the first track that claims it, counted from 1, or 0. One that was `shown` has a motion into

@@ -146,8 +146,7 @@ inline void describe(const View& view, const View& previous, const View& old, In
                     noise_scale,
                     interval,
                     mean_inverse_depth};
-#pragma omp parallel for num_threads(threads)
-  for (int first = 0; first < view.count; first += kLanes) {
+  parallel_steps(view.count, kLanes, threads, [&](int first) {
     const Span<false> span{first, std::min(kLanes, view.count - first)};
     Indices from[kSources];
     Lanes shares[kSources], sums[kDrift] = {}, traced{}, columns[kCues];
@@ -167,7 +166,7 @@ inline void describe(const View& view, const View& previous, const View& old, In
         carried += kept[1] * shares[n][l] * load<Floats<kState>>(&state(from[n][l], 0));
       store(&cues(first + l, kCues), carried);
     }
-  }
+  });
 }
 
 }  // namespace dynvo::cues

@@ -38,8 +38,7 @@ inline void label_pixels(const View& view, Numbers tracks, std::array<float, 3> 
     return per_height > 0 ? clamp((d - floor) / (1.5f * view.noise + 0.05f * d), 0, 1) : Lanes{};
   };
   constexpr int kParts = kCell * kCell / kLanes, kAcross = kCell / kPatchWidth;
-#pragma omp parallel for schedule(static, 1) num_threads(threads)
-  for (int row = 0; row < view.rows; ++row) {
+  parallel_for(view.rows, threads, [&](int row) {
     bool any = false;
     for (int column = 0, cell = row * view.columns; column < view.columns; ++column, ++cell) {
       any |= mixed[cell] | (tracks(cell) != kNone);
@@ -72,15 +71,14 @@ inline void label_pixels(const View& view, Numbers tracks, std::array<float, 3> 
     }
     for (int y = row * kCell; any && y < (row + 1) * kCell; ++y)
       label_holes(&view.inverse_depth(y, 0), &pixels(y, 0), view.width);
-  }
+  });
 }
 
 // For each pixel, how many from it rightwards, up to kLeap, have one track in their row and the rows beside it.
 constexpr int kLeap = 24;  // over more, a lens could bend a row of the caller's out of those three
 inline void measure_calm(const Pixels& pixels, uint8_t* calm, int threads) {
   const int height = pixels.shape(0), width = pixels.shape(1);
-#pragma omp parallel for num_threads(threads)
-  for (int y = 0; y < height; ++y) {
+  parallel_for(height, threads, [&](int y) {
     const int32_t *own = &pixels(y, 0), *above = own - width * (y > 0), *below = own + width * (y + 1 < height);
     using Bytes = Pack<uint8_t, 4 * kLanes>;
     uint8_t* __restrict line = scratch<uint8_t, 1>(width + 2 * sizeof(Bytes) + kLeap);
@@ -91,7 +89,7 @@ inline void measure_calm(const Pixels& pixels, uint8_t* calm, int threads) {
       for (int x = 0; x < width; x += sizeof(Bytes))
         store(line + x, min(load<Bytes>(line + x), load<Bytes>(line + x + step) + step));
     std::copy_n(line, width, calm + size_t(y) * width);
-  }
+  });
 }
 
 // Which of the tracks round a working pixel has the pixels that are most like this brightness.
@@ -125,8 +123,7 @@ inline int encode(const View& view, Pixels pixels, Pixels sources, Array<const u
     else runs.push_back(length), runs.push_back(track);
   };
   std::array<std::vector<int32_t>, 8> bands;
-#pragma omp parallel for schedule(static, 1) num_threads(threads)
-  for (int band = 0; band < 8; ++band) {
+  parallel_for(8, threads, [&](int band) {
     std::vector<int32_t> runs;  // apart from the others, with which it would share a cache line
     for (int y = height * band / 8; y < height * (band + 1) / 8; ++y)
       for (int x = 0, length; x < width; x += length) {
@@ -143,7 +140,7 @@ inline int encode(const View& view, Pixels pixels, Pixels sources, Array<const u
         add(runs, length, track);
       }
     bands[band] = std::move(runs);
-  }
+  });
   std::vector<int32_t> runs;
   for (const auto& band : bands)
     for (size_t n = 0; n < band.size(); n += 2) add(runs, band[n], band[n + 1]);
