@@ -71,7 +71,7 @@ class Odometry:
         self._repeats, self._objects = Repeats(), ObjectTracker()
         self._mapper = Mapper(self._localiser, c.loops, self._map)
         self._segmentation: Segmentation | None = None
-        self._unsettled = False
+        self._frames, self._unsettled = 0, False  # the count is of those that were tracked
 
     def track(
         self,
@@ -114,15 +114,20 @@ class Odometry:
                 self._begin(measurement, encoded, frame, imu)
             with self._watch.step("objects"):
                 self._report = self._objects.report()
-            self._unsettled = True
+            self._frames, self._unsettled = self._frames + 1, True
             return self._result()
 
     def _settle(self) -> None:
-        """The last frame's work on the map. Its result needs none of it, so it waits for the next encoder."""
-        if self._unsettled:
-            self._unsettled = False
-            with limited(self._threads), self._watch.step("map"):
-                self._mapper.update(self._segmenter.memory.belief)
+        """The last frame's keyframes and map. Its result needs neither, so they wait for the next encoder."""
+        if not self._unsettled:
+            return
+        self._unsettled, belief = False, self._segmenter.memory.belief
+        with limited(self._threads):
+            if self._segmentation:
+                with self._watch.step("camera"):  # now that the movers are known, keyframes leave them out
+                    self._localiser.accept(belief)
+            with self._watch.step("map"):
+                self._mapper.update(belief)
 
     def _begin(
         self, measurement: Measurement, encoded: Encoded, frame: Frame, imu: np.ndarray | None
@@ -172,15 +177,12 @@ class Odometry:
                 segmentation, not fix.measured, objects.moving_cells(), objects.tracked_cells()
             )
 
-        with self._watch.step("camera"):  # now that the movers are known, keyframes can leave them out
-            localiser.accept(segmenter.memory.belief)
-
     def _result(self) -> Result:
         localiser, fix, frame = self._localiser, self._localiser.fix, self._localiser.query.frame
         movers, mask = self._report
         down = localiser.inertial.down if localiser.inertial.is_running else self._objects.down
         return Result(
-            frame=len(localiser.path) + len(self._repeats) - 1,
+            frame=self._frames + len(self._repeats) - 1,
             time=frame.time,
             pose=fix.T_world_camera.copy(),
             covariance=localiser.covariance(),

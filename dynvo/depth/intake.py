@@ -100,7 +100,7 @@ class Intake:
         grey, right = to_grey(small), lens.image(second, grey=True) if isinstance(source, StereoRig) else None
         if right is not None and self.last is None:
             require_matching_rows(grey, right)
-        inverse_depth, sigma = source.measure(small, second)
+        inverse_depth, sigma = source.measure(grey, second if right is None else right)
         if fault := self._synchrony.fault(grey, right, inverse_depth):
             self._faults[fault] += 1
             inverse_depth[:] = 0
@@ -113,7 +113,7 @@ class Intake:
             small = small if ignore is None else smooth_over(small, ignore)
         # What is left of the dots is fixed to the camera too, but too faint to hold the pose.
         is_new = not self._has_dots and self._obstructions.learn(
-            grey, inverse_depth, source.noise.inverse_depth, time
+            grey, inverse_depth, source.noise.inverse_depth, time, lens.camera
         )
         if (learnt := self._obstructions.mask) is not None:  # not smoothed over, which would add a fixed edge
             ignore = learnt if ignore is None else ignore | learnt

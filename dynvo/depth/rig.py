@@ -7,7 +7,6 @@ from dynvo.depth.rig_errors import DisparityOffsets, RowAlignment
 from dynvo.depth.stereo import in_stereo_order, match, per_pixel, search_range
 from dynvo.direct.frame import Frame
 from dynvo.direct.noise import Noise
-from dynvo.imaging.filters import to_grey
 from dynvo.imaging.lens import Lens
 
 FIRST_LOOKS = 3  # at the first pair, while its rows are being aligned
@@ -15,15 +14,14 @@ FIRST_LOOKS = 3  # at the first pair, while its rows are being aligned
 
 class StereoRig:
     def __init__(self, lens: Lens, config: Config) -> None:
-        self.lens, self.pixel, shape = lens, per_pixel(lens.camera), lens.size[::-1]
+        self.pixel, shape = per_pixel(lens.camera), lens.size[::-1]
         self.noise = Noise(config.disparity_sigma_px * self.pixel, config.flow_sigma_px, passive=True)
         self.rows, self.offsets = RowAlignment(shape), DisparityOffsets(lens.camera, shape)
         self.in_order = False  # once a pair has shown it
         self.looks = FIRST_LOOKS
 
-    def measure(self, image: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Inverse depth and its sigma. `image` is at the working size already, and `right` is not."""
-        left, right = to_grey(image), self.lens.image(right, grey=True)
+    def measure(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Inverse depth and its sigma, from grey images at the working size."""
         self.in_order = self.in_order or in_stereo_order(left, right)
         self.rows.rest -= 1
         correction, reach = self.offsets.correction(), search_range(left, right)

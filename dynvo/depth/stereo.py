@@ -64,7 +64,9 @@ def match(
     correction = correction or Correction(1, *(np.zeros(n, np.float32) for n in left.shape[::-1]))
     limits, found = (LEAST_NEIGHBOURS, BLANK * sure, LEAST_DISPARITY), np.empty_like(whole)
     kernels.refine_disparity(blur(left), blur(right), whole, *limits, *correction, found, threads())
-    return found, (1.03 - DISTINCT) / (1.03 - np.maximum(blur(ratio), DISTINCT))
+    margin = blur(ratio)  # in place from here on: new memory is slow
+    np.subtract(1.03, np.maximum(margin, DISTINCT, out=margin), out=margin)
+    return found, np.divide(1.03 - DISTINCT, margin, out=margin)
 
 
 def disparity(left: np.ndarray, right: np.ndarray) -> np.ndarray:
