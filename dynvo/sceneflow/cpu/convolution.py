@@ -13,6 +13,11 @@ WINOGRAD = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], n
 MAX_INPUT = 8191  # the kernel scales each input map so that this is its largest value
 
 
+def inputs_read(weight: np.ndarray) -> int:
+    """Up to the last whose weights are not all 0. Pruning puts those after it."""
+    return int(np.flatnonzero(weight.any((0, 2, 3))).max(initial=0)) + 1
+
+
 class Convolution:
     """Square, and padded with zeros so that only the stride changes the size. Maps are 1×H×W×C."""
 
@@ -20,7 +25,8 @@ class Convolution:
         self, weight: np.ndarray, bias: np.ndarray, int16: bool, stride: int = 1, dilation: int = 1
     ) -> None:
         """`weight` is outputs × inputs × rows × columns, as torch has it."""
-        self.outputs, self.stride, self.dilation = len(weight), stride, dilation
+        weight = weight[:, : inputs_read(weight)]
+        (self.outputs, self.inputs), self.stride, self.dilation = weight.shape[:2], stride, dilation
         lanes, winograd = native.kernels.LANES, weight.shape[2] == 3 and stride == 1
         weight = weight.astype(np.float32).reshape(*weight.shape[:2], -1)
         if winograd:
@@ -50,6 +56,7 @@ class Convolution:
         The result goes from `kept`, or 0, to that value as `gate` goes from 0 to 1, as in a GRU.
         With no gate, `kept` is added and the sum rectified, as in a residual block.
         """
+        (x,) = x.split(self.inputs)
         shape = 1, -(-x.shape[1] // self.stride), -(-x.shape[2] // self.stride), self.outputs
         layer = self.weights, self.scales, self.bias, self.stride, self.dilation
         after = plus, ACTIVATIONS.index(then), activated or self.outputs, gate, kept

@@ -9,7 +9,7 @@ import numpy as np
 from dynvo.imaging.grid import CENTRE
 from dynvo.runtime import native
 from dynvo.sceneflow.architecture import CUES, MARGIN, WINDOW, Architecture
-from dynvo.sceneflow.cpu.convolution import Convolution
+from dynvo.sceneflow.cpu.convolution import Convolution, inputs_read
 from dynvo.sceneflow.cpu.replay import ReplayGraph, ReplayGraphs, Value
 from dynvo.sceneflow.frames import Prepared
 from dynvo.sceneflow.maps import IDENTITY, Encoded, Step
@@ -48,11 +48,20 @@ class CpuLite:
         given = field, first.scale[None], first.trunk, first.features, second.features, *frames
         return Step(*self.graphs.run((iterations, reach), partial(self._solve, iterations, reach), *given))
 
-    def _layer(self, *names: str, stride: int = 1, dilation: int = 1, exact: bool = False) -> Convolution:
-        """Several layers that read one map become one, with their outputs side by side."""
+    def _layer(
+        self, *names: str, stride: int = 1, dilation: int = 1, exact: bool = False, reader: str = ""
+    ) -> Convolution:
+        """Several layers that read one map become one, with their outputs side by side.
+
+        A layer that has one `reader` makes only the vectors of outputs that this needs.
+        """
         if names not in self.layers:
+            needed, lanes = None, native.kernels.LANES
+            if reader:
+                needed = -(-inputs_read(self.state[f"{reader}.weight"]) // lanes) * lanes
             weight, bias = (
-                np.concatenate([self.state[f"{n}.{kind}"] for n in names]) for kind in ("weight", "bias")
+                np.concatenate([self.state[f"{n}.{kind}"][:needed] for n in names])
+                for kind in ("weight", "bias")
             )
             self.layers[names] = Convolution(weight, bias, self.int16 and not exact, stride, dilation)
         return self.layers[names]
@@ -64,7 +73,7 @@ class CpuLite:
         for stage, (_, count) in enumerate(self.architecture.stages, 1):
             for number in range(count):
                 block, stride = f"fnet.layer{stage}.{number}", 2 if stage > 1 and number == 0 else 1
-                y = layer(f"{block}.conv1", stride=stride)(graph, x, "relu")
+                y = layer(f"{block}.conv1", stride=stride, reader=f"{block}.conv2")(graph, x, "relu")
                 kept = layer(f"{block}.downsample.0", stride=stride)(graph, x) if stride > 1 else x
                 x = layer(f"{block}.conv2")(graph, y, "relu", kept=kept)
         features = layer("fnet.conv2")(graph, x)
@@ -86,7 +95,8 @@ class CpuLite:
             "coarse_grid", inverse_depth, scale, intrinsics, CENTRE, shapes=[grid, (1, 4)]
         )
         (x,) = maps("with_depth", trunk, cell_inverse_depth, channels=[trunk.shape[3] + 4])
-        x = self._layer("cnet.2")(graph, self._layer("cnet.0")(graph, x, "relu"), "tanh", activated=a.hidden)
+        x = self._layer("cnet.0", reader="cnet.2")(graph, x, "relu")
+        x = self._layer("cnet.2")(graph, x, "tanh", activated=a.hidden)
         hidden, context = x.split(a.hidden, 3 * a.hidden)
 
         for _ in range(iterations):
@@ -108,10 +118,10 @@ class CpuLite:
         self, graph: ReplayGraph, hidden: Value, context: Value, lookup: Value, motion: Value
     ) -> Value:
         layer, width, dilation = self._layer, self.architecture.hidden, self.architecture.dilation
-        x = layer("update_block.corr_enc.2")(
-            graph, layer("update_block.corr_enc.0")(graph, lookup, "relu"), "relu"
-        )
-        inputs = layer("update_block.corr_enc.4")(graph, x, plus=context)
+        chain = "update_block.corr_enc"
+        x = layer(f"{chain}.0", reader=f"{chain}.2")(graph, lookup, "relu")
+        x = layer(f"{chain}.2", reader=f"{chain}.4")(graph, x, "relu")
+        inputs = layer(f"{chain}.4")(graph, x, plus=context)
         # Its channels differ a thousandfold in size, and int16 would give them all one scale.
         x = layer("update_block.flow_enc.0", exact=True)(graph, motion, "relu")
         to_gates, to_q = layer("update_block.flow_enc.2")(graph, x, plus=inputs).split(2 * width, width)

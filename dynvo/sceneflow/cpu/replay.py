@@ -15,6 +15,7 @@ import numpy as np
 from dynvo.runtime import native
 
 MAX_GRAPHS = 16
+LINE = 16  # float32 values in a cache line
 Shape = tuple[int, ...]
 
 
@@ -61,8 +62,8 @@ Work = Callable[..., Sequence[Value]]  # of a graph and its inputs
 
 def _aligned(size: int) -> np.ndarray:
     """float32 memory that starts on a cache line, as numpy's own need not."""
-    memory = np.empty(size + 16, np.float32)
-    return memory[-memory.ctypes.data % 64 // 4 :][:size]
+    memory = np.empty(size + LINE, np.float32)
+    return memory[-memory.ctypes.data // 4 % LINE :][:size]
 
 
 def _values(arguments: Sequence) -> Iterator[Value]:
@@ -92,13 +93,17 @@ class ReplayGraph:
 
         # Inputs and outputs are other arrays in each replay, so their calls are bound anew each time.
         outside = {value.buffer for value in (*self.inputs, *self.outputs)}
-        self.memory = self._plan_memory(outside, pool)
-        self.changing = [
-            n for n, (_, given) in enumerate(self.calls) if any(v.buffer in outside for v in _values(given))
-        ]
-        self.bound: list[Any] = [
-            None if n in self.changing else self._bind(n, self.memory) for n in range(len(self.calls))
-        ]
+        memory = self._plan_memory(outside, pool)
+        self.bound: list[Any] = []
+        self.changing: list[tuple[int, Callable, list, list[tuple[int, Value]]]] = []
+        for n, (bind, given) in enumerate(self.calls):
+            gaps = [(i, a) for i, a in enumerate(given) if isinstance(a, Value) and a.buffer in outside]
+            arguments = [None if i in dict(gaps) else _resolved(a, memory) for i, a in enumerate(given)]
+            arguments.append(0)  # the number of threads is given when they run
+            self.bound.append(None if gaps else bind(*arguments))
+            if gaps:
+                self.changing.append((n, bind, arguments, gaps))
+        self.starts = np.cumsum([0, *(-(-value.size // LINE) * LINE for value in self.outputs)]).tolist()
 
     def call(self, kernel: str, *arguments: Any, shapes: list[Shape]) -> list[Value]:
         """Records a kernel whose last arrays are outputs of these shapes, and gives those."""
@@ -131,17 +136,18 @@ class ReplayGraph:
             taken.append((last_use[value.buffer], memory[value.buffer]))
         return memory
 
-    def _bind(self, call: int, memory: dict[object, np.ndarray]) -> Any:
-        bind, arguments = self.calls[call]
-        return bind(*_resolved(arguments, memory), 0)  # `run_calls` gives the number of threads
-
     def bind(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Makes `bound` the calls for these inputs, and gives the outputs that they will fill."""
-        memory = self.memory | {value.buffer: _aligned(value.size) for value in self.outputs}
+        block = _aligned(self.starts[-1])
+        memory = {
+            value.buffer: block[start:] for value, start in zip(self.outputs, self.starts, strict=False)
+        }
         for value, array in zip(self.inputs, arrays, strict=True):
             memory[value.buffer] = np.ascontiguousarray(array, np.float32)
-        for n in self.changing:
-            self.bound[n] = self._bind(n, memory)
+        for n, bind, arguments, gaps in self.changing:
+            for place, value in gaps:
+                arguments[place] = value.on(memory[value.buffer])
+            self.bound[n] = bind(*arguments)
         return [value.on(memory[value.buffer]) for value in self.outputs]
 
 
