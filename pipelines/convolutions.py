@@ -37,9 +37,10 @@ class Iteration(nn.Module):
 
     def __init__(self, network: Raft3D) -> None:
         super().__init__()
-        self.block = network.update_block
+        self.block, self.context = network.update_block, network.cnet[2]
 
     def forward(self, hidden: Tensor, context: Tensor, lookup: Tensor, motion: Tensor) -> list[Tensor]:
+        context = self.context(context)[:, hidden.shape[1] :]
         hidden = self.block(hidden, context, lookup.movedim(1, 3), motion.movedim(1, 3), None)
         return [head(hidden) for head in (self.block.ae, self.block.delta, self.block.weight)]
 
@@ -78,7 +79,7 @@ def main() -> None:
     torch.set_num_threads(1)
     network = load("lite")
     a, image = network.architecture, torch.randn(1, 1, 8 * ROWS, 8 * COLUMNS)
-    maps = [torch.randn(1, n, ROWS, COLUMNS) for n in (a.hidden, 3 * a.hidden, a.levels * WINDOW, 8 + CUES)]
+    maps = [torch.randn(1, n, ROWS, COLUMNS) for n in (a.hidden, a.hidden, a.levels * WINDOW, 8 + CUES)]
     arrays = [m.movedim(1, 3).contiguous().numpy() for m in maps]
     parts = {
         "encoder": [*ours(lambda lite: lite.features, [image.numpy()]), *others(network.fnet, [image])],

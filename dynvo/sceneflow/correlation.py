@@ -25,9 +25,9 @@ def _pooled(features: Tensor, levels: int) -> list[Tensor]:
 
 
 def correlation_level(features: Tensor, number: int) -> Tensor:
-    """As the kernel takes it: B × rows × channels × columns, with zeros around it."""
-    level = _pooled(features, number + 1)[-1].transpose(1, 2)
-    return functional.pad(level, (MARGIN, MARGIN, 0, 0, MARGIN, MARGIN)).contiguous()
+    """With zeros around it: B × rows × columns × channels, or for CUDA with the last two swapped."""
+    level = functional.pad(_pooled(features, number + 1)[-1], (MARGIN,) * 4).permute(0, 2, 3, 1)
+    return (level.mT if dispatch.cuda_kernels(features.device) else level).contiguous()
 
 
 class Twin:

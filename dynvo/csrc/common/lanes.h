@@ -210,12 +210,17 @@ template <class V> inline __attribute__((always_inline)) void transpose(V* rows)
   }
 }
 
-// Lane l gets the sum of the l-th of kLanes vectors.
-template <int kCount = kLanes> inline Lanes sum_each(const Lanes* all) {
+// Lane l gets the sum of the l-th of kLanes vectors. The first rounds stay within fours of lanes, which is cheaper.
+template <int kCount = kLanes> inline __attribute__((always_inline)) Lanes sum_each(const Lanes* all) {
   if constexpr (kCount == 1) return *all;
   else {
     const Lanes a = sum_each<kCount / 2>(all), b = sum_each<kCount / 2>(all + kCount / 2);
-    return evens(a, b) + odds(a, b);
+    if constexpr (kCount <= 4)
+      return shuffled(a, b, [](int l) { return l / 4 * 4 + l % 2 * 2 + l % 4 / 2 * kLanes; }) +
+             shuffled(a, b, [](int l) { return l / 4 * 4 + l % 2 * 2 + l % 4 / 2 * kLanes + 1; });
+    else
+      return shuffled(a, b, [](int l) { return l / 4 * 8 + l % 4; }) +
+             shuffled(a, b, [](int l) { return l / 4 * 8 + l % 4 + 4; });
   }
 }
 

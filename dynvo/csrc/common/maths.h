@@ -66,13 +66,23 @@ template <class F> struct Motion {
   }
 };
 
+// (X, Y, 1) / Z of a point.
+template <class F> struct Ray {
+  F d, x, y;
+
+  DYNVO_INLINE Ray(const Point<F>& p, float nearest) : d(1 / max(p.z, splat<F>(nearest))), x(p.x * d), y(p.y * d) {}
+};
+
 // (u, v, 1/Z) of a point, and the derivative of each by a twist [translation, rotation] from the left.
 template <class F> struct Projection {
   F at[3], jacobian[3][6];
 
   // The official checkpoints were trained with an inexact third row.
-  DYNVO_INLINE Projection(const Point<F>& p, const Intrinsics& k, float nearest, bool exact = true) {
-    const F d = 1 / max(p.z, splat<F>(nearest)), x = p.x * d, y = p.y * d;
+  DYNVO_INLINE Projection(const Point<F>& p, const Intrinsics& k, float nearest, bool exact = true)
+      : Projection(Ray<F>(p, nearest), k, exact) {}
+
+  DYNVO_INLINE Projection(const Ray<F>& ray, const Intrinsics& k, bool exact) {
+    const F x = ray.x, y = ray.y, d = ray.d;
     const F gain = exact ? -d : splat<F>(1), zero{};
     const F rows[3][6] = {{d, zero, -x * d, -x * y, 1 + x * x, -y},
                           {zero, d, -y * d, -1 - y * y, x * y, x},
@@ -208,24 +218,30 @@ template <class F> DYNVO_INLINE F affinity(F distance) {
 }
 
 template <class F> struct Pair {
-  Projection<F> seen;
+  Ray<F> ray;          // the Jacobian is quicker to make again than to store
   F error[3], weight;  // weight: the affinity, or 0 where j is left out
 
-  DYNVO_INLINE Pair(const Point<F>& moved, const F* target, F a, const Intrinsics& k, bool exact)
-      : seen(moved, k, kNearest, exact) {
+  DYNVO_INLINE Pair(const Point<F>& moved, const F* target, F a, const Intrinsics& k) : ray(moved, kNearest) {
+    const Projection<F> seen(ray, k, true);
     DYNVO_UNROLL
     for (int r = 0; r < 3; ++r) error[r] = target[r] - seen.at[r];
     weight = max(abs(error[0]), abs(error[1])) <= kMaxError ? a : F{};
     weight = moved.z >= kNearest ? weight : F{};
   }
 
-  DYNVO_INLINE void add_to(Normal<F>& normal, const F* confidence) const {
+  // The focal lengths scale each row's weight and error, which is less work than scaling its Jacobian.
+  DYNVO_INLINE void add_to(Normal<F>& normal, const F* confidence, const Intrinsics& k, bool exact) const {
+    const Projection<F> seen(ray, {1, 1, 0, 0}, exact);
+    const float focal[3] = {k.fx, k.fy, 1};
     DYNVO_UNROLL
-    for (int r = 0; r < 3; ++r) normal.add(seen.jacobian[r], weight * confidence[r], error[r], columns_of(r));
+    for (int r = 0; r < 3; ++r)
+      normal.add(seen.jacobian[r], weight * confidence[r] * (focal[r] * focal[r]), error[r] * (1 / focal[r]),
+                 columns_of(r));
   }
 
   // With i's step x and u = H⁻¹ ∂L/∂x: ∂L/∂(row r's whole weight), and ∂L/∂(its error) over that weight.
-  DYNVO_INLINE void differentiate(int r, const F* x, const F* u, F& by_weight, F& by_error) const {
+  DYNVO_INLINE void differentiate(int r, const Projection<F>& seen, const F* x, const F* u, F& by_weight,
+                                  F& by_error) const {
     F moved{}, damped{};
     by_error = F{};
     DYNVO_UNROLL
@@ -257,14 +273,15 @@ template <class F> struct Solved {
 template <class F>
 DYNVO_INLINE F exchange(const Neighbour<F>& me, const Solved<F>& my, const Neighbour<F>& other, const Solved<F>& their,
                         F a, const Intrinsics& k, bool exact, F* by_target, F* by_confidence) {
-  const Pair<F> mine(my.motion(other.point), other.target, a, k, exact);
-  const Pair<F> theirs(their.motion(me.point), me.target, a, k, exact);
+  const Pair<F> mine(my.motion(other.point), other.target, a, k);
+  const Pair<F> theirs(their.motion(me.point), me.target, a, k);
+  const Projection<F> i_see(mine.ray, k, exact), they_see(theirs.ray, k, exact);
   F by_weight, by_error, by_log_affinity{};
   DYNVO_UNROLL
   for (int r = 0; r < 3; ++r) {
-    mine.differentiate(r, my.step, my.adjoint, by_weight, by_error);
+    mine.differentiate(r, i_see, my.step, my.adjoint, by_weight, by_error);
     by_log_affinity += mine.weight * other.confidence[r] * by_weight;
-    theirs.differentiate(r, their.step, their.adjoint, by_weight, by_error);
+    theirs.differentiate(r, they_see, their.step, their.adjoint, by_weight, by_error);
     by_log_affinity += theirs.weight * me.confidence[r] * by_weight;
     by_confidence[r] += theirs.weight * by_weight;
     by_target[r] += theirs.weight * me.confidence[r] * by_error;
@@ -310,17 +327,19 @@ namespace lookup {
 
 constexpr int kSide = 7, kWindow = kSide * kSide, kMargin = kSide + 1;
 
-// A level is batch × rows × channels × columns, with kMargin zeros on every side.
+// A level has kMargin zeros on every side. It is batch × rows × channels × columns for CUDA, whose threads read
+// neighbouring cells, and has its channels last for the CPU.
 struct Window {
-  size_t start, channel, row;  // where it starts in its level, and the steps from there
-  float x, y;                  // bilinear weights
+  size_t start, channel, column, row;  // where it starts in its level, and the steps from there
+  float x, y;                          // bilinear weights
 
-  DYNVO_INLINE Window(size_t rows, size_t channels, size_t columns, int number, int batch, const float* at) {
+  DYNVO_INLINE Window(size_t rows, size_t channels, size_t columns, int number, int batch, const float* at,
+                      bool channels_last = false) {
     const float scale = 1.f / (1 << number), offset = kMargin - kSide / 2;
     const float left = clamp(at[0] * scale + offset, 0, columns - kMargin);
     const float top = clamp(at[1] * scale + offset, 0, rows - kMargin);
-    channel = columns, row = columns * channels;
-    start = (batch * rows + int(top)) * row + int(left);
+    channel = channels_last ? 1 : columns, column = channels_last ? channels : 1, row = columns * channels;
+    start = (batch * rows + int(top)) * row + int(left) * column;
     x = left - int(left), y = top - int(top);
   }
 };

@@ -95,7 +95,7 @@ template <int Width> DYNVO_DEVICE void forward(const Inputs& in, float* step, fl
   for_each_neighbour<128>(
       in, own, [](size_t) { return 0; },
       [&](const Staged<Width, int>& j, float a) {
-        Pair<float>(motion(j.cell.point), j.cell.target, a, k, in.exact).add_to(normal, j.cell.confidence);
+        Pair<float>(motion(j.cell.point), j.cell.target, a, k).add_to(normal, j.cell.confidence, k, in.exact);
       });
   sum_slices(normal.h);
   sum_slices(normal.b);

@@ -80,8 +80,30 @@ inline bool has_int16() {
 
 using Weights = Array<const int32_t, -1, -1, -1, kLanes>;  // vectors of outputs × taps × words × lanes
 
+// Maps of one size, as if their channels lay side by side.
+struct Input {
+  std::vector<Map> parts;
+  int height, width, channels = 0;
+
+  Input(const std::vector<Map::Given>& given) : parts(given.begin(), given.end()) {
+    require(!parts.empty(), "there is no input");
+    height = parts[0].height, width = parts[0].width;
+    for (const Map& part : parts) {
+      require(part.height == height && part.width == width, "the maps' sizes differ");
+      channels += part.channels;
+    }
+  }
+
+  // The channels of a copy of one pixel, which is written in whole vectors.
+  int room() const {
+    int first = 0, end = 0;
+    for (const Map& part : parts) end = std::max(end, first + whole_lanes(part.channels)), first += part.channels;
+    return whole_lanes(end);
+  }
+};
+
 struct Layer {
-  Map input;
+  Input input;
   Weights weights;      // 16 taps are Winograd's
   In<-1> scales, bias;  // of each output, padded to whole lanes. Only int16 weights have scales
   int stride, dilation;
@@ -104,7 +126,7 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
   const int columns = tiles_along(width), tiles = columns * tiles_along(height);
   // The bordered copy: its margins, and its steps to the next pixel and row.
   const int before = (side - 1) / 2 * dilation, after = side / 2 * dilation;
-  const ptrdiff_t across = whole_lanes(input.channels), down = across * (before + input.width + after);
+  const ptrdiff_t across = input.room(), down = across * (before + input.width + after);
   const ptrdiff_t pitch = whole_lanes(words) * kPerWord;  // from one transformed tile to the next
 
   // Winograd's tiles have their pixels a dilation apart, so they interleave.
@@ -126,7 +148,7 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
   }
 
   // The bits of a row's largest absolute value. As integers they have the same order, with NaN last.
-  int32_t largest_in(int y) const {
+  static int32_t largest_in(const Map& input, int y) {
     const bool dense = input.across == input.channels;
     const int length = input.channels * (dense ? input.width : 1);
     Indices largest{};
@@ -142,13 +164,19 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
   void copy_row(int y, float gain, Item* to) const {
     if (y < 0 || y >= input.height) return (void)std::fill_n(to, down, 0);
     to = std::fill_n(to, before * across, 0);
-    const bool dense = input.across == input.channels && across == input.channels;
-    const int length = input.channels * (dense ? input.width : 1), runs = dense ? 1 : input.width;
-    const ptrdiff_t step = input.across;
-    const float* from = input.at(y, 0);
-    for (int x = 0; x < runs; ++x, from += step)
-      for_each_span(length, [&](auto span) { store(to, Arithmetic::converted(span.load(from), gain)), to += kLanes; });
-    std::fill_n(to, after * across, 0);
+    const ptrdiff_t across = this->across;  // a copy, which no store can alias
+    // A part's last vector may spill zeros into the next part's channels, which are written later.
+    const auto copy = [gain](const float* from, int length, Item* to) {
+      for_each_span(length, [&](auto span) { store(to + span.first, Arithmetic::converted(span.load(from), gain)); });
+    };
+    if (const Map& only = input.parts[0]; only.channels == across && only.across == across)
+      copy(only.at(y, 0), across * input.width, to);
+    else
+      for (int x = 0; x < input.width; ++x) {
+        Item* place = to + x * across;
+        for (const Map& part : input.parts) copy(part.at(y, x), part.channels, place), place += part.channels;
+      }
+    std::fill_n(to + input.width * across, after * across, 0);
   }
 
   // Winograd's input transform, of the 4×4 pixels from `corner`, into taps × tiles × channels.
@@ -304,7 +332,10 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
     int32_t largest = 0x0d800000;  // 2⁻¹⁰⁰, so that a map of zeros has a scale too
     if constexpr (kQuantised) {
       int32_t* of_rows = scratch<int32_t>(input.height);
-      parallel_for(input.height, threads, [&](int y) { of_rows[y] = largest_in(y); });
+      parallel_for(input.height, threads, [&](int y) {
+        of_rows[y] = 0;
+        for (const Map& part : input.parts) of_rows[y] = std::max(of_rows[y], largest_in(part, y));
+      });
       for (int y = 0; y < input.height; ++y) largest = std::max(largest, of_rows[y]);
     }
     const float unit = load<float>(&largest) / kMaxInput;
@@ -320,11 +351,11 @@ template <class Arithmetic> void run(const Layer& layer, int threads) {
   else Convolution<Arithmetic, false>{layer}.run(threads);
 }
 
-inline void forward(Map::Given input, Weights weights, In<-1> scales, In<-1> bias, int stride, int dilation,
-                    Map::Given plus, int activation, int activated, Map::Given gate, Map::Given kept,
+inline void forward(std::vector<Map::Given> inputs, Weights weights, In<-1> scales, In<-1> bias, int stride,
+                    int dilation, Map::Given plus, int activation, int activated, Map::Given gate, Map::Given kept,
                     Out<1, -1, -1, -1> output, int threads) {
   require(stride > 0 && dilation > 0 && weights.size() > 0, "the stride, dilation and weights must not be 0");
-  const Layer layer{input, weights, scales, bias, stride, dilation, plus, activation, activated, gate, kept, output};
+  const Layer layer{inputs, weights, scales, bias, stride, dilation, plus, activation, activated, gate, kept, output};
   if (!scales.is_valid()) return run<Float32>(layer, threads);
   require(has_int16(), "int16 needs AVX2, or AVX-512 with VNNI");
 #if defined(__AVX2__)

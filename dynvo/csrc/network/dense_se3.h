@@ -103,7 +103,8 @@ DYNVO_INLINE void for_each_neighbour(const Inputs& in, const Tile& tile, const L
 inline void forward(const Inputs& in, Out<-1, -1, -1, 6> step, Out<-1, -1, -1, 21> hessian, Out<-1, -1, -1, 7> moved,
                     int threads) {
   require_alike(3, in.field, step, hessian, moved);
-  for_each_tile(in, threads, [&](const Tile& tile, const Intrinsics& k) {
+  for_each_tile(in, threads, [&](const Tile& tile, const Intrinsics k) {
+    const bool exact = in.exact;
     Lanes embedding[kMaxChannels], x[6];
     read_all(tile, in.embedding.data(), in.embedding.shape(3), embedding);
     const Motion<Lanes> motion = read_motion(tile, in);
@@ -113,10 +114,10 @@ inline void forward(const Inputs& in, Out<-1, -1, -1, 6> step, Out<-1, -1, -1, 2
       Pair<Lanes>* pairs = reinterpret_cast<Pair<Lanes>*>(room);
       for (int n = 0; n < count; ++n) {
         const Neighbour<Lanes> j = read_neighbour(Cell{first + n}, in);
-        new (pairs + n) Pair<Lanes>(motion(j.point), j.target, a[n], k, in.exact);
+        new (pairs + n) Pair<Lanes>(motion(j.point), j.target, a[n], k);
       }
       Normal<Lanes> sums = normal;  // a copy can stay in registers
-      for (int n = 0; n < count; ++n) pairs[n].add_to(sums, read_neighbour(Cell{first + n}, in).confidence);
+      for (int n = 0; n < count; ++n) pairs[n].add_to(sums, read_neighbour(Cell{first + n}, in).confidence, k, exact);
       normal = sums;
     });
     damp(normal);

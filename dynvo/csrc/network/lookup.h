@@ -9,7 +9,7 @@ using Row = Floats<kMargin>;
 using Level = In<-1, -1, -1, -1>;
 
 inline Window window(const Level& level, int number, int batch, const float* at) {
-  return {level.shape(1), level.shape(2), level.shape(3), number, batch, at};
+  return {level.shape(1), level.shape(3), level.shape(2), number, batch, at, true};
 }
 
 template <class Samples>
@@ -17,15 +17,15 @@ void check(In<-1, -1, -1> features, const std::vector<Level>& levels, In<-1, -1,
   require_alike(2, features, at, samples);
   require(samples.shape(2) == levels.size() * kWindow, "the samples do not fit the levels");
   for (const Level& level : levels)
-    require(level.shape(0) == features.shape(0) && level.shape(2) == features.shape(2) &&
-                std::min(level.shape(1), level.shape(3)) >= 2 * kMargin,
+    require(level.shape(0) == features.shape(0) && level.shape(3) == features.shape(2) &&
+                std::min(level.shape(1), level.shape(2)) >= 2 * kMargin,
             "a level does not fit the features");
 }
 
 inline void make_level(In<1, -1, -1, -1> features, int number, Out<1, -1, -1, -1> level, int threads) {
-  const int side = 1 << number, channels = features.shape(3), width = level.shape(3), height = level.shape(1);
+  const int side = 1 << number, channels = features.shape(3), width = level.shape(2), height = level.shape(1);
   const int rows = features.shape(1) / side, columns = features.shape(2) / side;
-  require(level.shape(2) == size_t(channels) &&
+  require(level.shape(3) == size_t(channels) &&
               (!rows || !columns || (height - rows == 2 * kMargin && width - columns == 2 * kMargin)),
           "the level does not fit the features");
   parallel_for(height, threads, [&](int line) {
@@ -37,8 +37,7 @@ inline void make_level(In<1, -1, -1, -1> features, int number, Out<1, -1, -1, -1
         Lanes total{};
         for (int r = 0; r < side; ++r)
           for (int c = 0; c < side; ++c) total += span.load(&features(0, y * side + r, x * side + c, 0));
-        total *= 1.f / (side * side);
-        for (int l = 0; l < span.count; ++l) row[(span.first + l) * width + kMargin + x] = total[l];
+        span.store(row + (kMargin + x) * channels, total * (1.f / (side * side)));
       });
   });
 }
@@ -52,14 +51,20 @@ inline void forward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -
     parallel_for(features.shape(0) * cells, threads, [&](size_t i) {
       const Window w = window(levels[number], number, i / cells, at.data() + 3 * i);
       const float *mine = features.data() + i * channels, *theirs = levels[number].data() + w.start;
-      Row dots[kMargin] = {};
-      for (int c = 0; c < channels; ++c, theirs += w.channel) {
-        DYNVO_UNROLL
-        for (int y = 0; y < kMargin; ++y) dots[y] += mine[c] * load<Row>(theirs + y * w.row);
-      }
+      Row dots[kMargin];  // by x
       DYNVO_UNROLL
-      for (int y = 0; y < kSide; ++y) dots[y] += w.y * (dots[y + 1] - dots[y]);
-      transpose(dots);
+      for (int first = 0; first < kMargin * kMargin; first += kLanes) {
+        Lanes sums[kLanes] = {};
+        for_each_span(channels, [&](auto span) {
+          const Lanes own = span.load(mine);
+          DYNVO_UNROLL
+          for (int l = 0; l < kLanes; ++l)
+            sums[l] += own * span.load(theirs + (first + l) % kMargin * w.row + (first + l) / kMargin * w.column);
+        });
+        store(reinterpret_cast<float*>(dots) + first, sum_each(sums));
+      }
+      for (Row& column : dots)
+        column += w.y * (shuffled<kMargin>(column, column, [](int y) { return y + (y < kSide); }) - column);
       float* out = samples.data() + (i * count + number) * kWindow;
       DYNVO_UNROLL
       for (int x = 0; x < kSide; ++x) {
@@ -90,16 +95,19 @@ inline void backward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, 
         }
         const float* theirs = levels[number].data();
         float* by_theirs = by_levels[number].data();
-        for (int c = 0; c < channels; ++c) {
-          const float mine = features.data()[i * channels + c];
-          Row total{};
-          for (int y = 0; y < kMargin; ++y) {
-            const size_t place = w.start + y * w.row + c * w.channel;
-            total += by_dots[y] * load<Row>(theirs + place);
-            store(by_theirs + place, load<Row>(by_theirs + place) + mine * by_dots[y]);
-          }
-          by_features.data()[i * channels + c] += sum(total);
-        }
+        const float* mine = features.data() + i * channels;
+        float* by_mine = by_features.data() + i * channels;
+        for_each_span(channels, [&](auto span) {
+          const Lanes own = span.load(mine);
+          Lanes total = span.load(by_mine);
+          for (int y = 0; y < kMargin; ++y)
+            for (int x = 0; x < kMargin; ++x) {
+              const size_t place = w.start + y * w.row + x * w.column;
+              total += by_dots[y][x] * span.load(theirs + place);
+              span.store(by_theirs + place, span.load(by_theirs + place) + by_dots[y][x] * own);
+            }
+          span.store(by_mine, total);
+        });
       }
   });
 }

@@ -44,23 +44,28 @@ class Convolution:
     def __call__(
         self,
         graph: ReplayGraph,
-        x: Value,
+        x: Value | list[Value],
         then: Activation = None,
         plus: Value | None = None,
         gate: Value | None = None,
         kept: Value | None = None,
         activated: int | None = None,
     ) -> Value:
-        """`plus` is added, and `then` applies to the first `activated` channels, or to all.
+        """Several inputs count as one, with their channels side by side.
 
+        `plus` is added, and `then` applies to the first `activated` channels, or to all.
         The result goes from `kept`, or 0, to that value as `gate` goes from 0 to 1, as in a GRU.
         With no gate, `kept` is added and the sum rectified, as in a residual block.
         """
-        (x,) = x.split(self.inputs)
-        shape = 1, -(-x.shape[1] // self.stride), -(-x.shape[2] // self.stride), self.outputs
+        parts, left = [], self.inputs
+        for part in x if isinstance(x, list) else [x]:
+            if count := min(part.shape[3], left):
+                parts += part.split(count)
+                left -= count
+        shape = 1, *(-(-side // self.stride) for side in parts[0].shape[1:3]), self.outputs
         layer = self.weights, self.scales, self.bias, self.stride, self.dilation
         after = plus, ACTIVATIONS.index(then), activated or self.outputs, gate, kept
-        return graph.call("convolve", x, *layer, *after, shapes=[shape])[0]
+        return graph.call("convolve", parts, *layer, *after, shapes=[shape])[0]
 
 
 def _quantised(weight: np.ndarray, winograd: bool) -> tuple[np.ndarray, np.ndarray]:

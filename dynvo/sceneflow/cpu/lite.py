@@ -49,22 +49,33 @@ class CpuLite:
         return Step(*self.graphs.run((iterations, reach), partial(self._solve, iterations, reach), *given))
 
     def _layer(
-        self, *names: str, stride: int = 1, dilation: int = 1, exact: bool = False, reader: str = ""
+        self, *names: str, stride: int = 1, dilation: int = 1, exact: bool = False, outputs: int | None = None
     ) -> Convolution:
-        """Several layers that read one map become one, with their outputs side by side.
-
-        A layer that has one `reader` makes only the vectors of outputs that this needs.
-        """
+        """Several layers that read one map become one, with their first `outputs` side by side."""
         if names not in self.layers:
-            needed, lanes = None, native.kernels.LANES
-            if reader:
-                needed = -(-inputs_read(self.state[f"{reader}.weight"]) // lanes) * lanes
             weight, bias = (
-                np.concatenate([self.state[f"{n}.{kind}"][:needed] for n in names])
+                np.concatenate([self.state[f"{n}.{kind}"][:outputs] for n in names])
                 for kind in ("weight", "bias")
             )
             self.layers[names] = Convolution(weight, bias, self.int16 and not exact, stride, dilation)
         return self.layers[names]
+
+    def _needed(self, name: str) -> int:
+        """How many channels the layer before must make for this one, in whole vectors."""
+        lanes = native.kernels.LANES
+        return -(-inputs_read(self.state[f"{name}.weight"]) // lanes) * lanes
+
+    def _into_gates(self, graph: ReplayGraph, *maps: Value) -> Value:
+        """The sum of three 1×1 layers, as one: their own outputs would be the network's largest maps."""
+        names = "cnet.2", "update_block.corr_enc.4", "update_block.flow_enc.2"
+        gates = np.s_[-3 * self.architecture.hidden :]
+        weights = [self.state[f"{name}.weight"][gates] for name in names]
+        counts = list(map(inputs_read, weights))
+        if names not in self.layers:
+            weight = np.hstack([weight[:, :count] for weight, count in zip(weights, counts, strict=True)])
+            bias = np.sum([self.state[f"{name}.bias"][gates] for name in names], 0, np.float32)
+            self.layers[names] = Convolution(weight, bias, self.int16)
+        return self.layers[names](graph, [next(x.split(n)) for x, n in zip(maps, counts, strict=True)])
 
     def features(self, graph: ReplayGraph, image: Value) -> list[Value]:
         layer, side = self._layer, self.architecture.block
@@ -73,7 +84,9 @@ class CpuLite:
         for stage, (_, count) in enumerate(self.architecture.stages, 1):
             for number in range(count):
                 block, stride = f"fnet.layer{stage}.{number}", 2 if stage > 1 and number == 0 else 1
-                y = layer(f"{block}.conv1", stride=stride, reader=f"{block}.conv2")(graph, x, "relu")
+                y = layer(f"{block}.conv1", stride=stride, outputs=self._needed(f"{block}.conv2"))(
+                    graph, x, "relu"
+                )
                 kept = layer(f"{block}.downsample.0", stride=stride)(graph, x) if stride > 1 else x
                 x = layer(f"{block}.conv2")(graph, y, "relu", kept=kept)
         features = layer("fnet.conv2")(graph, x)
@@ -95,9 +108,8 @@ class CpuLite:
             "coarse_grid", inverse_depth, scale, intrinsics, CENTRE, shapes=[grid, (1, 4)]
         )
         (x,) = maps("with_depth", trunk, cell_inverse_depth, channels=[trunk.shape[3] + 4])
-        x = self._layer("cnet.0", reader="cnet.2")(graph, x, "relu")
-        x = self._layer("cnet.2")(graph, x, "tanh", activated=a.hidden)
-        hidden, context = x.split(a.hidden, 3 * a.hidden)
+        context = self._layer("cnet.0", outputs=self._needed("cnet.2"))(graph, x, "relu")
+        hidden = self._layer("cnet.2", outputs=a.hidden)(graph, context, "tanh")
 
         for _ in range(iterations):
             points, seen, motion = maps("induce", field, cell_inverse_depth, coarse, channels=[3, 3, 8])
@@ -117,14 +129,14 @@ class CpuLite:
     def update(
         self, graph: ReplayGraph, hidden: Value, context: Value, lookup: Value, motion: Value
     ) -> Value:
+        """`context` is the map before the last layer of `cnet`."""
         layer, width, dilation = self._layer, self.architecture.hidden, self.architecture.dilation
         chain = "update_block.corr_enc"
-        x = layer(f"{chain}.0", reader=f"{chain}.2")(graph, lookup, "relu")
-        x = layer(f"{chain}.2", reader=f"{chain}.4")(graph, x, "relu")
-        inputs = layer(f"{chain}.4")(graph, x, plus=context)
+        x = layer(f"{chain}.0", outputs=self._needed(f"{chain}.2"))(graph, lookup, "relu")
+        x = layer(f"{chain}.2", outputs=self._needed(f"{chain}.4"))(graph, x, "relu")
         # Its channels differ a thousandfold in size, and int16 would give them all one scale.
-        x = layer("update_block.flow_enc.0", exact=True)(graph, motion, "relu")
-        to_gates, to_q = layer("update_block.flow_enc.2")(graph, x, plus=inputs).split(2 * width, width)
+        y = layer("update_block.flow_enc.0", exact=True)(graph, motion, "relu")
+        to_gates, to_q = self._into_gates(graph, context, x, y).split(2 * width, width)
 
         gru = "update_block.gru.conv"
         to_z, to_r = layer(f"{gru}z2", f"{gru}r2", dilation=dilation)(graph, hidden, plus=to_gates).split(
@@ -145,5 +157,5 @@ class CpuLite:
 def _correlation_level(graph: ReplayGraph, features: Value, number: int) -> Value:
     _, height, width, channels = features.shape
     rows, columns = (height >> number, width >> number) if min(height, width) >> number else (1, 1)
-    shape = 1, rows + 2 * MARGIN, channels, columns + 2 * MARGIN
+    shape = 1, rows + 2 * MARGIN, columns + 2 * MARGIN, channels
     return graph.call("correlation_level", features, number, shapes=[shape])[0]

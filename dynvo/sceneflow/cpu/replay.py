@@ -60,6 +60,10 @@ class Constant(NamedTuple):
 Work = Callable[..., Sequence[Value]]  # of a graph and its inputs
 
 
+def _whole_lines(size: int) -> int:
+    return -(-size // LINE) * LINE
+
+
 def _aligned(size: int) -> np.ndarray:
     """float32 memory that starts on a cache line, as numpy's own need not."""
     memory = np.empty(size + LINE, np.float32)
@@ -84,7 +88,7 @@ def _resolved(argument: Any, memory: dict[object, np.ndarray]) -> Any:
 
 class ReplayGraph:
     def __init__(self, work: Work, shapes: list[Shape], pool: list[np.ndarray]) -> None:
-        """`pool` has memory that other graphs use too, and gains what this one needs besides."""
+        """`pool` holds the memory that the graphs share, so that it stays in the cache, once there is any."""
         self.inputs = [Value(object(), shape) for shape in shapes]
         self.written = {value.buffer for value in self.inputs}
         self.calls: list[tuple[Callable, list]] = []
@@ -93,17 +97,17 @@ class ReplayGraph:
 
         # Inputs and outputs are other arrays in each replay, so their calls are bound anew each time.
         outside = {value.buffer for value in (*self.inputs, *self.outputs)}
-        memory = self._plan_memory(outside, pool)
+        self.memory = memory = self._plan_memory(outside, pool)
         self.bound: list[Any] = []
-        self.changing: list[tuple[int, Callable, list, list[tuple[int, Value]]]] = []
+        self.changing: list[tuple[int, Callable, list, list[tuple[int, Any]]]] = []
         for n, (bind, given) in enumerate(self.calls):
-            gaps = [(i, a) for i, a in enumerate(given) if isinstance(a, Value) and a.buffer in outside]
+            gaps = [(i, a) for i, a in enumerate(given) if any(v.buffer in outside for v in _values([a]))]
             arguments = [None if i in dict(gaps) else _resolved(a, memory) for i, a in enumerate(given)]
             arguments.append(0)  # the number of threads is given when they run
             self.bound.append(None if gaps else bind(*arguments))
             if gaps:
                 self.changing.append((n, bind, arguments, gaps))
-        self.starts = np.cumsum([0, *(-(-value.size // LINE) * LINE for value in self.outputs)]).tolist()
+        self.starts = np.cumsum([0, *(_whole_lines(value.size) for value in self.outputs)]).tolist()
 
     def call(self, kernel: str, *arguments: Any, shapes: list[Shape]) -> list[Value]:
         """Records a kernel whose last arrays are outputs of these shapes, and gives those."""
@@ -121,20 +125,21 @@ class ReplayGraph:
                 raise TypeError(f"a replay graph got a {type(value).__name__} that no input or kernel wrote")
 
     def _plan_memory(self, outside: set[object], pool: list[np.ndarray]) -> dict[object, np.ndarray]:
-        """A buffer takes the memory that was freed last, which is still in the cache."""
+        """Each buffer, the largest first, takes the lowest place that is free for as long as it is used."""
         uses = [(n, value) for n, (_, given) in enumerate(self.calls) for value in _values(given)]
-        last_use = {value.buffer: n for n, value in uses}
-        memory: dict[object, np.ndarray] = {}
-        taken = [(-1 - len(home), home) for home in pool]  # until which call; the smallest is tried first
-        for call, value in uses:
-            if value.buffer in outside or value.buffer in memory:
-                continue
-            free = [n for n, (until, home) in enumerate(taken) if until < call and len(home) >= value.size]
-            if not free:
-                pool.append(_aligned(value.size))
-            memory[value.buffer] = taken.pop(max(free, key=lambda n: taken[n][0]))[1] if free else pool[-1]
-            taken.append((last_use[value.buffer], memory[value.buffer]))
-        return memory
+        first, last = ({value.buffer: n for n, value in some} for some in (reversed(uses), uses))
+        sizes = {value.buffer: _whole_lines(value.size) for _, value in uses if value.buffer not in outside}
+        starts: dict[object, int] = {}
+        for own in sorted(sizes, key=sizes.__getitem__, reverse=True):
+            rivals = [other for other in starts if first[other] <= last[own] and first[own] <= last[other]]
+            starts[own] = 0
+            for other in sorted(rivals, key=starts.__getitem__):
+                if starts[other] < starts[own] + sizes[own]:
+                    starts[own] = max(starts[own], starts[other] + sizes[other])
+        size = max((starts[own] + sizes[own] for own in sizes), default=0)
+        if not pool or len(pool[0]) < size:
+            pool[:] = [_aligned(2 * size)]  # with room for the next graph: untouched pages cost nothing
+        return {own: pool[0][start:] for own, start in starts.items()}
 
     def bind(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Makes `bound` the calls for these inputs, and gives the outputs that they will fill."""
@@ -142,11 +147,12 @@ class ReplayGraph:
         memory = {
             value.buffer: block[start:] for value, start in zip(self.outputs, self.starts, strict=False)
         }
+        memory |= self.memory
         for value, array in zip(self.inputs, arrays, strict=True):
             memory[value.buffer] = np.ascontiguousarray(array, np.float32)
         for n, bind, arguments, gaps in self.changing:
-            for place, value in gaps:
-                arguments[place] = value.on(memory[value.buffer])
+            for place, argument in gaps:
+                arguments[place] = _resolved(argument, memory)
             self.bound[n] = bind(*arguments)
         return [value.on(memory[value.buffer]) for value in self.outputs]
 
