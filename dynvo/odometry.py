@@ -60,7 +60,8 @@ class Odometry:
         settings = c.weights, c.device, c.iterations, c.scene_scale
         self._network = SceneFlow(*settings) if model is None else CustomFlow(model)
         self._threads = c.threads or self._network.useful_threads
-        self.reset()
+        with limited(self._threads):  # which first finds the libraries: that would delay a frame
+            self.reset()
 
     def reset(self) -> None:
         """Forgets every frame so far. The next one starts a new world, or looks for the given map's."""
@@ -118,16 +119,21 @@ class Odometry:
             return self._result()
 
     def _settle(self) -> None:
-        """The last frame's keyframes and map. Its result needs neither, so they wait for the next encoder."""
+        """What later frames keep of the last one. Its result needs none of it, so it waits for the next."""
         if not self._unsettled:
             return
-        self._unsettled, belief = False, self._segmenter.memory.belief
+        self._unsettled, segmenter, objects = False, self._segmenter, self._objects
         with limited(self._threads):
             if self._segmentation:
+                with self._watch.step("static"):
+                    lost = not self._localiser.fix.measured
+                    segmenter.remember(
+                        self._segmentation, lost, objects.moving_cells(), objects.tracked_cells()
+                    )
                 with self._watch.step("camera"):  # now that the movers are known, keyframes leave them out
-                    self._localiser.accept(belief)
+                    self._localiser.accept(segmenter.memory.belief)
             with self._watch.step("map"):
-                self._mapper.update(belief)
+                self._mapper.update(segmenter.memory.belief)
 
     def _begin(
         self, measurement: Measurement, encoded: Encoded, frame: Frame, imu: np.ndarray | None
@@ -173,9 +179,6 @@ class Odometry:
             else:
                 measurement = measurement._replace(interval=localiser.clock.interval)
                 objects.update(measurement, segmentation, fix.T_previous_camera, fix.T_world_camera)
-            segmenter.remember(
-                segmentation, not fix.measured, objects.moving_cells(), objects.tracked_cells()
-            )
 
     def _result(self) -> Result:
         localiser, fix, frame = self._localiser, self._localiser.fix, self._localiser.query.frame

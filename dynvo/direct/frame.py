@@ -1,5 +1,6 @@
 """One frame as tracking uses it, at the working resolution. Cells are counted row by row."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -24,9 +25,9 @@ class Trace(NamedTuple):
     alike: np.ndarray  # the cell's depth and theirs could be one surface's
 
 
-def _halve(image: np.ndarray, holes: bool) -> np.ndarray:
+def _halve(kernel: Callable, image: np.ndarray, *options: bool) -> np.ndarray:
     half = np.empty((image.shape[0] // 2, image.shape[1] // 2), np.float32)
-    kernels.halve(image, holes, half, threads())
+    kernel(image, *options, half, threads())
     return half
 
 
@@ -45,12 +46,13 @@ class Frame:
         self.grey, self.inverse_depth = grey, inverse_depth  # 1/metres, negative in holes
 
         # The pyramid. Each level's depth is half as fine as its brightness, which steadies its slopes.
-        grey, inverse_depths = self.grey, [_halve(self.inverse_depth, holes=True)]
+        # Only the first keeps every hole, or a speckled depth would be all holes at the last.
+        grey, inverse_depths = self.grey, [_halve(kernels.halve, self.inverse_depth, True)]
         contrasts = [contrast]
         for _ in range(1, LEVELS):
-            grey = blur(_halve(grey, holes=False))
+            grey = blur(_halve(kernels.halve, grey, False))
             contrasts.append(local_contrast(grey))
-            inverse_depths.append(_halve(inverse_depths[-1], holes=True))
+            inverse_depths.append(_halve(kernels.halve_measured, inverse_depths[-1]))
 
         self.grid = rows, columns = self.grey.shape[0] // CELL, self.grey.shape[1] // CELL
         self.owners = np.empty(self.grey.shape, np.int32)  # each pixel's cell

@@ -8,6 +8,7 @@ from scipy.ndimage import distance_transform_cdt
 from dynvo import Camera
 from dynvo.imaging.filters import blur, fill_holes, invert, local_contrast
 from dynvo.imaging.lens import Lens
+from dynvo.runtime import native
 
 pytestmark = pytest.mark.usefixtures("instruction_set")
 SHAPES = [(1, 1), (3, 7), (8, 8), (37, 53), (64, 96)]
@@ -60,3 +61,11 @@ def test_a_hole_takes_a_depth_from_one_of_the_closest_blocks(shape):
     source = np.array(np.unravel_index(np.abs(filled).astype(int) - 1, shape)) // 4
     np.testing.assert_array_equal(np.abs(source - own).sum(0), distance_transform_cdt(empty, "taxicab")[*own])
     assert (fill_holes(0 * inverse_depth) == -1).all()
+
+
+def test_a_coarse_depth_is_the_mean_of_what_is_measured():
+    inverse_depth = (noise(36, 70) / np.float32(100) - 1.2).clip(-1)
+    native.kernels.halve_measured(inverse_depth, half := np.empty((18, 35), np.float32), 1)
+    expected = np.ma.masked_less_equal(inverse_depth, 0).reshape(18, 2, 35, 2).mean((1, 3)).filled(0)
+    np.testing.assert_allclose(half, expected, rtol=1e-6)
+    assert (half == 0).any()

@@ -159,8 +159,8 @@ inline void local_contrast(In<-1, -1> grey, Out<-1, -1> out, int threads) {
   });
 }
 
-// The mean of each 2×2 pixels. With `holes`, it is 0 unless they are all above 0.
-inline void halve(In<-1, -1> image, bool holes, Out<-1, -1> half, int threads) {
+// `reduce` gives one pixel from each 2×2.
+template <class Reduce> void halve_by(In<-1, -1> image, Out<-1, -1> half, int threads, Reduce reduce) {
   const int rows = half.shape(0), columns = half.shape(1);
   require(image.shape(0) == size_t(2 * rows) && image.shape(1) == size_t(2 * columns),
           "the image is not twice the size");
@@ -172,10 +172,26 @@ inline void halve(In<-1, -1> image, bool holes, Out<-1, -1> half, int threads) {
       const Span<false> left{2 * first, std::min(kLanes, 2 * span.count)},
           right{left.first + kLanes, 2 * span.count - left.count};
       const Lanes a = left.load(top), b = right.load(top), c = left.load(low), d = right.load(low);
-      const Corners square{evens(a, b), odds(a, b), evens(c, d), odds(c, d)};
-      const Lanes mean = 0.25f * (evens(a + c, b + d) + odds(a + c, b + d));
-      span.store(to, holes ? (square.minimum() > 0 ? mean : Lanes{}) : mean);
+      span.store(to, reduce(Corners{evens(a, b), odds(a, b), evens(c, d), odds(c, d)}));
     }
+  });
+}
+
+// The mean of each 2×2 pixels. With `holes`, it is 0 unless they are all above 0.
+inline void halve(In<-1, -1> image, bool holes, Out<-1, -1> half, int threads) {
+  halve_by(image, half, threads, [holes](const Corners& c) {
+    const Lanes mean = 0.25f * ((c.top_left + c.low_left) + (c.top_right + c.low_right));
+    return holes ? (c.minimum() > 0 ? mean : Lanes{}) : mean;
+  });
+}
+
+// The mean of those of each 2×2 pixels that are above 0, or else 0.
+inline void halve_measured(In<-1, -1> image, Out<-1, -1> half, int threads) {
+  halve_by(image, half, threads, [](const Corners& c) {
+    Lanes total{}, count{};
+    for (const Lanes value : {c.top_left, c.top_right, c.low_left, c.low_right})
+      total += max(value, Lanes{}), count = value > 0 ? count + 1 : count;
+    return total / max(count, splat<Lanes>(1));
   });
 }
 

@@ -14,6 +14,7 @@ void dynvo::bind_images(nanobind::module_& m) {
   define(m, "blur", filters::blur<uint8_t>, "image", "out", "threads");
   define(m, "local_contrast", filters::local_contrast, "grey", "out", "threads");
   define(m, "halve", filters::halve, "image", "holes", "half", "threads");
+  define(m, "halve_measured", filters::halve_measured, "image", "half", "threads");
   define(m, "fill_holes", filters::fill_holes, "inverse_depth", "filled", "threads");
   define(m, "assign_owners", owners::assign, "inverse_depth", "intrinsics", "noise", "owners", "cells", "points",
          "measured", "threads");
