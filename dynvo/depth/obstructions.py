@@ -45,7 +45,7 @@ def _windows(half: np.ndarray) -> np.ndarray:
     return cv2.blur(cv2.resize(half, None, fx=2 / CELL, fy=2 / CELL, interpolation=cv2.INTER_AREA), WINDOW)
 
 
-def _hides_motion(before: Look, now: Look, still: np.ndarray, camera: Camera | None, sigma: float) -> bool:
+def _hides_motion(before: Look, now: Look, still: np.ndarray, camera: Camera, sigma: float) -> bool:
     """Whether enough of those cells have not shifted at all, though their depth has changed."""
     old, new = (look.inverse_depth[CENTRE::CELL, CENTRE::CELL] for look in (before, now))
     proving = still & (old > 0) & (new > 0) & (np.abs(new - old) > DEPTH_SIGMAS * sigma)
@@ -55,8 +55,8 @@ def _hides_motion(before: Look, now: Look, still: np.ndarray, camera: Camera | N
         if np.count_nonzero(proving) < MIN_PROOF * proving.size:
             break
         proving &= unshifted > _windows(np.roll(before.contrast, shift, (0, 1)) * now.contrast)
-    if proving.mean() < MIN_PROOF or camera is None:
-        return bool(proving.mean() >= MIN_PROOF)
+    if proving.mean() < MIN_PROOF:
+        return False
     # So does a part of the scene that the camera circles or heads for. One rigid motion then explains both.
     frame, previous = now.frame(camera, sigma), before.frame(camera, sigma)
     found = align(select_samples(frame, still.ravel().astype(np.float32)), previous, np.eye(4))
@@ -76,7 +76,7 @@ class Obstructions:
         inverse_depth: np.ndarray,
         sigma: float,
         time: float,
-        camera: Camera | None = None,
+        camera: Camera,
     ) -> bool:
         """True when an obstruction is first found. `sigma` is the inverse depth's."""
         if self._looks and time - self._looks[-1].time < CHECK_EVERY:
