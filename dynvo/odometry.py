@@ -93,7 +93,7 @@ class Odometry:
         imu = checked_rows(imu)
         with limited(self._threads):
             with self._watch.step("depth"):
-                measurement = self._intake.take(image, depth, right, time, ignore, instances)
+                measurement = self._intake.take(image, depth, right, time, ignore, instances, self._settle)
             if self._repeats.passes_over(measurement, self._localiser.is_moving, imu):
                 self._settle()
                 return carried_on(self._result(), measurement)
@@ -119,7 +119,10 @@ class Odometry:
             return self._result()
 
     def _settle(self) -> None:
-        """What later frames keep of the last one. Its result needs none of it, so it waits for the next."""
+        """What later frames keep of the last one. Its result needs none of it, so it waits.
+
+        It is done beside the next frame's stereo matcher or encoder, or when anything asks for it.
+        """
         if not self._unsettled:
             return
         self._unsettled, segmenter, objects = False, self._segmenter, self._objects

@@ -1,6 +1,7 @@
 """Checks the caller's frames against the camera and each other, and brings them to the working size."""
 
 from collections import Counter
+from collections.abc import Callable
 from numbers import Real
 from typing import NamedTuple
 
@@ -57,7 +58,9 @@ class Intake:
         time: float | None,
         ignore: np.ndarray | None,
         instances: np.ndarray | None,
+        meanwhile: Callable[[], None],
     ) -> Measurement:
+        """`meanwhile` is other work for this thread, while the others match a stereo pair."""
         image, time = checked_image(image), self._checked_time(time)
         if (depth is None) == (right is None):
             raise InputError("give either depth= or right= with the image")
@@ -79,7 +82,7 @@ class Intake:
         elif right is not None:
             second = checked_image(right, "the right image")
             require_same_size(second, image, "the right image")
-        self.last = self._measure(image, second, time, ignore, instances)
+        self.last = self._measure(image, second, time, ignore, instances, meanwhile)
         self._frames += 1
         return self.last
 
@@ -90,6 +93,7 @@ class Intake:
         time: float,
         ignore: np.ndarray | None,
         instances: np.ndarray | None,
+        meanwhile: Callable[[], None],
     ) -> Measurement:
         """Depth from the image as it is, and then the image without what is fixed to the camera."""
         lens, source = self.lens, self.source
@@ -97,10 +101,14 @@ class Intake:
         if ignore is not None:
             ignore = lens.touched(ignore)
             small = smooth_over(small, ignore)
-        grey, right = to_grey(small), lens.image(second, grey=True) if isinstance(source, StereoRig) else None
-        if right is not None and self.last is None:
-            require_matching_rows(grey, right)
-        inverse_depth, sigma = source.measure(grey, second if right is None else right)
+        grey, right, sigma = to_grey(small), None, None
+        if isinstance(source, StereoRig):
+            right = lens.image(second, grey=True)
+            if self.last is None:
+                require_matching_rows(grey, right)
+            inverse_depth, sigma = source.measure(grey, right, meanwhile)
+        else:
+            inverse_depth = source.measure(second)
         if fault := self._synchrony.fault(grey, right, inverse_depth):
             self._faults[fault] += 1
             inverse_depth[:] = 0

@@ -1,5 +1,7 @@
 """Depth from a stereo rig over a run: its search range follows the scene, and its errors are learnt."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from dynvo.config import Config
@@ -20,20 +22,23 @@ class StereoRig:
         self.in_order = False  # once a pair has shown it
         self.looks = FIRST_LOOKS
 
-    def measure(self, left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def measure(
+        self, left: np.ndarray, right: np.ndarray, meanwhile: Callable[[], None]
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Inverse depth and its sigma, from grey images at the working size."""
         self.in_order = self.in_order or in_stereo_order(left, right)
         self.rows.rest -= 1
         correction, reach = self.offsets.correction(), search_range(left, right)
         for _ in range(self.looks):
             aligned = self.rows.align(right)
-            disparity, inflation = match(left, aligned, reach, sure=True, correction=correction)
+            disparity, sigma = match(
+                left, aligned, reach, True, correction, self.noise.inverse_depth, meanwhile
+            )
             if self.rows.rest <= 0:
                 self.rows.learn(left, aligned, correction.undone(disparity))
         self.looks = 1
         disparity *= self.pixel
-        inflation *= self.noise.inverse_depth
-        return disparity, inflation
+        return disparity, sigma
 
     def calibrate(self, samples: np.ndarray, previous: Frame, T_previous_camera: np.ndarray) -> None:
         self.offsets.learn(samples, previous, T_previous_camera, self.pixel)

@@ -26,14 +26,14 @@ class DepthSensor:
         self.frames = 1  # that the noise is learnt from; the setting counts as one
         self.least = config.inverse_depth_sigma / 2  # the pose is never exact, though the depth may be
 
-    def measure(self, image: np.ndarray, depth: np.ndarray) -> tuple[np.ndarray, None]:
+    def measure(self, depth: np.ndarray) -> np.ndarray:
         """Inverse depth at the working size. Its sigma is the same for every pixel."""
         inverse_depth = invert(depth, self.lens.sources)
         if not self.in_metres and inverse_depth.any():
             if (median := 1 / np.median(inverse_depth[inverse_depth > 0])) > FURTHEST_SCENE:
                 raise InputError(f"depth must be metres, but its median is {median:.0f}: check its scale")
             self.in_metres = True
-        return inverse_depth, None
+        return inverse_depth
 
     def calibrate(self, samples: np.ndarray, previous: Frame, T_previous_camera: np.ndarray) -> None:
         """The noise is how far two frames disagree on a static point, by the median absolute deviation."""

@@ -1,5 +1,6 @@
 """Depth from a rectified stereo pair."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import cv2
@@ -9,7 +10,7 @@ from dynvo.camera import Camera
 from dynvo.errors import InputError
 from dynvo.imaging.checks import checked_image, require_same_size
 from dynvo.imaging.filters import blur, invert, to_grey
-from dynvo.runtime.native import kernels, threads
+from dynvo.runtime.native import beside, kernels, threads
 
 # Of census bits: for a disparity that changes by a pixel, by more, and by more at an edge of the image.
 PENALTIES = 8, 60, 24
@@ -31,10 +32,16 @@ class Correction(NamedTuple):
         return (disparities - self.columns - self.rows[:, None]) / self.gain * (disparities > 0)
 
 
-def _semi_global(left: np.ndarray, right: np.ndarray, reach: int) -> np.ndarray:
+def _semi_global(
+    left: np.ndarray, right: np.ndarray, reach: int, meanwhile: Callable[[], None] | None = None
+) -> np.ndarray:
     """2×H×W: whole disparities below `reach` with -1 for holes, and their peak ratios."""
     found = np.empty((2, *left.shape), np.float32)
-    kernels.match_stereo(left, right, reach, PENALTIES, found[0], found[1], threads())
+    with beside(
+        [kernels.later.match_stereo(*map(np.ascontiguousarray, (left, right)), reach, PENALTIES, *found, 0)]
+    ):
+        if meanwhile:
+            meanwhile()
     return found
 
 
@@ -53,20 +60,25 @@ def search_range(left: np.ndarray, right: np.ndarray) -> int:
 
 
 def match(
-    left: np.ndarray, right: np.ndarray, reach: int, sure: bool = False, correction: Correction | None = None
+    left: np.ndarray,
+    right: np.ndarray,
+    reach: int,
+    sure: bool = False,
+    correction: Correction | None = None,
+    sigma: float = 1,
+    meanwhile: Callable[[], None] | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """From uint8 grey images: float32 disparities with 0 for holes, and the factor on each one's sigma.
+    """From uint8 grey images: float32 disparities with 0 for holes, and each one's sigma.
 
-    That is 1 for a distinct match, and grows as another along the row fits nearly as well, as on a wire or a
-    repeated façade. `sure` leaves out blank areas, as of sky.
+    That is `sigma` for a distinct match, and grows as another along the row fits nearly as well, as on a wire
+    or a repeated façade. `sure` leaves out blank areas, as of sky. `meanwhile` is called beside the matcher.
     """
-    whole, ratio = _semi_global(left, right, reach)
+    whole, ratio = _semi_global(left, right, reach, meanwhile)
     correction = correction or Correction(1, *(np.zeros(n, np.float32) for n in left.shape[::-1]))
     limits, found = (LEAST_NEIGHBOURS, BLANK * sure, LEAST_DISPARITY), np.empty_like(whole)
     kernels.refine_disparity(blur(left), blur(right), whole, *limits, *correction, found, threads())
-    margin = blur(ratio)  # in place from here on: new memory is slow
-    np.subtract(1.03, np.maximum(margin, DISTINCT, out=margin), out=margin)
-    return found, np.divide(1.03 - DISTINCT, margin, out=margin)
+    kernels.match_sigmas(ratio, DISTINCT, sigma, sigmas := np.empty_like(ratio), threads())
+    return found, sigmas
 
 
 def disparity(left: np.ndarray, right: np.ndarray) -> np.ndarray:

@@ -28,9 +28,9 @@ class Freeze:
         self._first: tuple[np.ndarray, np.ndarray] | None = None  # both streams, when this one last changed
 
     def is_frozen(self, own: np.ndarray, other: np.ndarray) -> bool:
-        first, own, other = self._first, own[::4], other[::4]
-        if first is None or (own != first[0]).any() or not np.ptp(own):
-            self._first, self.repeats = (own.copy(), other.copy()), 0
+        """It keeps the arrays. Their buffers are compared, which ends at the first difference."""
+        if (first := self._first) is None or own.data != first[0].data or not np.ptp(own):
+            self._first, self.repeats = (own, other), 0
             return False
         self.repeats += 1
         return self.repeats > self._allowed and _has_changed(first[1], other)
@@ -86,8 +86,8 @@ class Synchrony:
 
     def fault(self, grey: np.ndarray, right: np.ndarray | None, inverse_depth: np.ndarray) -> str:
         """Why this frame's depth does not belong to its image, if so. All are at the working size."""
-        second = inverse_depth if right is None else right
-        frozen = self._image.is_frozen(grey, second), self._second.is_frozen(second, grey)
+        image, second = (m[::4].copy() for m in (grey, inverse_depth if right is None else right))
+        frozen = self._image.is_frozen(image, second), self._second.is_frozen(second, image)
         if self._image.repeats or self._second.repeats:
             self._lag.suspect()
         if any(frozen):

@@ -120,19 +120,23 @@ DYNVO_INLINE void filter_row(int y, int height, int width, Read read, Tap tap, W
   for_each_span(width, [&](auto span) { write(span, total([&](int n) { return load(line + span.first + n); })); });
 }
 
-// A Gaussian of 0.7 pixels. Bytes are brought to white at 1.
-template <class T> void blur(Array<const T, -1, -1> image, Out<-1, -1> out, int threads) {
+// A Gaussian of 0.7 pixels, and `then` of each value.
+template <class T, class Then> void blur_then(Array<const T, -1, -1> image, Out<-1, -1> out, int threads, Then then) {
   require_alike(2, image, out);
   const int height = image.shape(0), width = image.shape(1);
-  constexpr float gain = sizeof(T) == 1 ? 1.f / 255 : 1;
   const T* from = image.data();
   parallel_for(height, threads, [&](int y) {
     float* to = &out(y, 0);
     const auto read = [=](int row, auto span) { return __builtin_convertvector(span.load(from + row * width), Lanes); };
     filter_row<1>(
         y, height, width, read, [](int n) { return n ? 0.20945361f : 0.58109278f; },
-        [=](auto span, Lanes value) { span.store(to, gain * value); });
+        [=](auto span, Lanes value) { span.store(to, then(value)); });
   });
+}
+
+// Bytes are brought to white at 1.
+template <class T> void blur(Array<const T, -1, -1> image, Out<-1, -1> out, int threads) {
+  blur_then(image, out, threads, [](Lanes value) { return (sizeof(T) == 1 ? 1.f / 255 : 1) * value; });
 }
 
 // Brightness less its local mean, over its local deviation.

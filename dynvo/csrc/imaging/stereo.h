@@ -4,7 +4,7 @@
 // diagonal, has to look across lanes for its least cost. The image is cut into tiles whose costs fit the cache.
 #pragma once
 
-#include "../common/lanes.h"
+#include "filters.h"
 
 namespace dynvo::stereo {
 
@@ -282,6 +282,13 @@ inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 
       }
     });
   }
+}
+
+// `sigma` up to a peak ratio of `distinct`, and then more as the ratios round a pixel near 1.
+inline void sigmas(In<-1, -1> peak_ratio, float distinct, float sigma, Out<-1, -1> out, int threads) {
+  filters::blur_then(peak_ratio, out, threads, [=](Lanes ratio) {
+    return sigma * ((1.03f - distinct) / (1.03f - max(ratio, splat<Lanes>(distinct))));
+  });
 }
 
 }  // namespace dynvo::stereo

@@ -67,7 +67,7 @@ def _whole_lines(size: int) -> int:
 def _aligned(size: int) -> np.ndarray:
     """float32 memory that starts on a cache line, as numpy's own need not."""
     memory = np.empty(size + LINE, np.float32)
-    return memory[-memory.ctypes.data // 4 % LINE :][:size]
+    return memory[-memory.__array_interface__["data"][0] // 4 % LINE :][:size]
 
 
 def _values(arguments: Sequence) -> Iterator[Value]:
