@@ -21,6 +21,7 @@ MAX_FAILURES = 3  # such starts without being proven, after which the IMU is set
 PROVEN_AFTER = 1.5  # seconds of agreement
 EXCITED = 0.15  # rad/s by which the angular velocity has changed meanwhile, so that wrong axes would show
 QUIET = 0.3  # m/s²: with less, the IMU says that the velocity is constant, wherever its axes point
+KNOWN_TILT, GRAVITY_WAIT = np.radians(1), 2.0  # the sigma at which gravity is given; or after these seconds
 LONGEST_VETO = 5.0  # seconds for which the IMU may overrule the images
 LONGEST_COAST = 10.0  # seconds without images, after which its pose is no better than a guess
 
@@ -82,7 +83,11 @@ class Inertial:
 
     @property
     def down(self) -> np.ndarray | None:
-        return self.filter.down if self.filter and self.filter.has_gravity and not self._failures else None
+        """Once rotation has told gravity from the accelerometer's bias, or has had time to."""
+        if not (self.filter and self.filter.has_gravity) or self._failures:
+            return None
+        waited = self._agreed - self._started >= GRAVITY_WAIT
+        return self.filter.down if waited or self.filter.tilt_sigma < KNOWN_TILT else None
 
     def predict(self, stamp: float, rows: np.ndarray | None) -> None:
         self._stamps.append(stamp)

@@ -53,6 +53,11 @@ class InertialFilter(PoseFilter):
         return down / np.linalg.norm(down)
 
     @property
+    def tilt_sigma(self) -> float:
+        """Radians, of gravity's direction, once its length is imposed."""
+        return float(np.sqrt(self.covariance[DOWN, DOWN].trace()) / GRAVITY)
+
+    @property
     def is_plausible(self) -> bool:
         """The biases can hide a wrong mounting for a while, by growing beyond those of any real IMU."""
         biases = np.s_[GYRO_BIAS.start : ACCEL_BIAS.stop]

@@ -27,17 +27,17 @@ def rows():
     return rows_along(WAVING, 5)
 
 
-def fuse(rows, imu=IMU, path=WAVING, blind=0):
-    """Four seconds of measured poses, and then some without. Returns the IMU and the last true pose."""
-    inertial, times, rng = Inertial(imu), np.arange(20 * (4 + blind)) / 20, np.random.default_rng(0)
+def fuse(rows, imu=IMU, path=WAVING, blind=0, seen=4):
+    """Seconds of measured poses, and then of none. Returns the IMU and the last true pose."""
+    inertial, times, rng = Inertial(imu), np.arange(20 * (seen + blind)) / 20, np.random.default_rng(0)
     poses = np.array([poses_at(np.array([path], float), time)[0] for time in times])
     measured = poses @ from_vector(rng.multivariate_normal(np.zeros(6), COVARIANCE, len(times)))
     for k, chunk in enumerate(np.split(rows, np.searchsorted(rows[:, 0], times, "right"))[:-1]):
         inertial.predict(times[k], chunk)
-        if 0 < k < 80:
+        if 0 < k < 20 * seen:
             inertial.observe_pose(measured[k], COVARIANCE)
             inertial.remember(inverse(measured[k - 1]) @ measured[k])
-        if k < 80:
+        if k < 20 * seen:
             inertial.start(measured[k])
     return inertial, poses[-1]
 
@@ -133,3 +133,8 @@ def test_a_bus_that_fills_the_view_and_then_pulls_away():
     run = track(scene, np.arange(66) / 20, spoil=pull_away, imu=(IMU, rows_along(resting, 3.3)))
     assert {result.reason for result in run.results[50:]} == {"the view moves but the IMU does not"}
     assert run.errors().max() < 0.15  # of 0.8 m
+
+
+def test_gravity_waits_until_it_can_be_told_from_the_bias(rows):
+    assert fuse(rows, seen=0.8)[0].down is None
+    np.testing.assert_allclose(fuse(rows, seen=2.1)[0].down, [0, 1, 0], atol=np.radians(1))
