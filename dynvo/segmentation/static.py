@@ -192,9 +192,10 @@ class StaticMemory:
         best = np.where(eligible, scores, -np.inf).argmax() if eligible.any() else -1
         world = refine_cluster(flow, motions[best], members[best] * eligible[best], belief)
         if eligible[best] and world.is_rough:
-            world = refine_cluster(
+            whole = refine_cluster(
                 flow, world.alignment.motion, np.maximum(world.members, members[best]), belief
             )
+            world = whole if whole.is_valid else world
         return world._replace(occluder=occluder)
 
     def update(self, world: StaticCluster, movers: np.ndarray, interval: float) -> None:
