@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dynvo.direct.alignment import COARSE_TO_FINE, CORRELATION_FACTOR, FINE, NO_PRIOR, align
+from dynvo.direct.alignment import COARSE_TO_FINE, FINE, NO_PRIOR, align
 from dynvo.direct.frame import Frame
 from dynvo.direct.samples import SAMPLE, select_samples
 from dynvo.direct.self_calibration import SelfCalibration
@@ -16,6 +16,7 @@ from dynvo.localisation.corners import Corners, locate
 from dynvo.localisation.covisibility import Covisibility, Link, Pair, view_change
 from dynvo.localisation.keyframe import LANDMARKS, MIN_SUPPORT, Keyframe, Match, Query
 from dynvo.localisation.snapshot import Snapshot
+from dynvo.localisation.uncertainty import sandwich_covariance
 from dynvo.runtime.native import kernels, threads
 
 LOCAL_LENGTH = 4  # a change of view: further along the links, drift may exceed what an alignment mends
@@ -24,6 +25,9 @@ USED_AT_ONCE = 3
 HALF_OVERLAP_PARALLAX = 0.25  # radians of parallax at which a landmark counts half
 MIN_OVERLAP = 0.15
 GOOD_OVERLAP = 0.6  # of the best one
+ONE_VISIT = 12  # keyframes in a row
+DEPTH_FIRST, FAINT_BRIGHTNESS = [(2, 1, 8), (0, 1, 0)], 2.0  # passes, and their sigma of brightness
+BETTER = 1.05  # times the inlier ratio
 READOUT_SIGMA, MIN_READOUT_SIGMA = 0.03, 0.002  # seconds: at first, and at last
 IDENTITY = np.eye(4)
 
@@ -124,12 +128,26 @@ class Keyframes:
         found = align(samples, query.frame, IDENTITY, query.weights, prior, passes, depth_jacobians=by_depth)
         return Match(query, keyframes, T_world_camera @ inverse(found.motion), found, samples, by_readout)
 
+    def led_by_depth(self, match: Match) -> Match:
+        """For a rough start. Brightness holds a pose that is a decimetre off, if rotation makes up for it.
+
+        A sensor's depth leads out of that minimum. The result is kept if it fits better.
+        """
+        (frame, weights, _), near = match.query, match.alignment.motion
+        if frame.noise.passive:
+            return match
+        led = align(match.samples[::4], frame, near, weights, NO_PRIOR, DEPTH_FIRST, FAINT_BRIGHTNESS).motion
+        other = self.match(match.keyframes, match.query, match.T_world_camera @ near @ inverse(led))
+        gains = other.inlier_ratio / (match.inlier_ratio + 1e-9)
+        is_better = gains > BETTER and other.alignment.inliers.support > match.alignment.inliers.support
+        return other if is_better and other.is_sure else match
+
     def match_corners(self, keyframe: Keyframe, query: Query, corners: Corners) -> Match | None:
         """With no pose to start from. `corners` are the frame's."""
         if (T_camera_keyframe := locate(keyframe.find_corners(), corners, query.frame.camera)) is None:
             return None
         rough = self.T_world_keyframe[keyframe.number] @ inverse(T_camera_keyframe)
-        match = self.match([keyframe], query, rough)
+        match = self.led_by_depth(self.match([keyframe], query, rough))
         return match if match.is_sure else None
 
     def place_samples(
@@ -171,10 +189,11 @@ class Keyframes:
         views = []  # a keyframe's number, T_camera_keyframe, and its covariance in this camera
         for keyframe in match.keyframes:
             alone = self.match([keyframe], match.query, match.T_world_camera, passes=FINE)
+            if keyframe.number < len(self.submaps) - ONE_VISIT:  # the path may have drifted since
+                alone = self.led_by_depth(alone)
             if alone.is_valid:
-                covariance = np.linalg.inv(alone.alignment.information / CORRELATION_FACTOR + np.eye(6))
                 T_camera_keyframe = inverse(alone.T_world_camera) @ self.T_world_keyframe[keyframe.number]
-                views.append((keyframe.number, T_camera_keyframe, covariance))
+                views.append((keyframe.number, T_camera_keyframe, sandwich_covariance(alone)))
         itself = [] if own is None else [(own, IDENTITY, np.zeros((6, 6)))]
         links = {}
         for pair in product(views, itself) if itself else combinations(views, 2):

@@ -4,8 +4,11 @@ from math import exp, hypot
 
 import numpy as np
 
-from dynvo.direct.alignment import CORRELATION_FACTOR, Alignment
+from dynvo.direct.alignment import BRIGHTNESS_NOISE, CORRELATION_FACTOR, DEPTH_SHARE, Alignment
 from dynvo.direct.frame import Frame
+from dynvo.direct.observability import FIRST_LOOK, GROUPS
+from dynvo.localisation.keyframe import Match
+from dynvo.runtime.native import kernels
 
 WEAK_ABOVE = 0.02  # radians, or that share of the scene's depth
 STEP_PIXELS = 1  # the sigma of a measured step
@@ -15,6 +18,7 @@ UNMEASURED_SPEED = 0.5  # radians or scene depths a second: the sigma of a step 
 ROTATION_ERROR, SCALE_ERROR = np.repeat([0.12, 0.25], 3), 0.015
 # The keyframes in use have such errors too: these shares of the last second's angle and distance.
 ROTATION_DRIFT, SCALE_DRIFT, DRIFT_TIME = 0.01, 0.009, 1.0
+LEAST_SHARE = 0.03  # of the solver's curvature that is taken for real in any direction
 TRANSLATION = np.repeat([1, 0], 3)
 
 
@@ -25,6 +29,31 @@ def step_sigmas(frame: Frame, units: np.ndarray, interval: float, measured: bool
 def fit_covariance(alignment: Alignment, chained: np.ndarray) -> np.ndarray:
     """From the images' noise. `chained` is that of the last pose and the step, which also bound the error."""
     return np.linalg.inv(alignment.information / CORRELATION_FACTOR + np.linalg.inv(chained) / 4)
+
+
+def sandwich_covariance(match: Match) -> np.ndarray:
+    """Huber's A⁻¹ H A⁻¹, of the cost's true curvature A and the solver's information H.
+
+    H alone takes the noise and the shading of a blank wall for texture, and is then far too sure.
+    """
+    frame, found, samples = match.query.frame, match.alignment, match.samples_in_sight
+    noise = BRIGHTNESS_NOISE, DEPTH_SHARE, frame.noise.depth_weight
+    given = samples, max(len(samples) // FIRST_LOOK, 1), frame.view, found.motion, match.query.weights, noise
+    hessians = np.empty((2, 2, GROUPS, 6, 6))
+    kernels.brightness_curvature(*given, hessians[0])
+    kernels.depth_curvature(*given, hessians[1])
+    curvature, gauss_newton = hessians.sum((0, 2))
+    root = np.linalg.cholesky(_damped(gauss_newton))
+    whiten = np.linalg.inv(root)
+    shares, directions = np.linalg.eigh(whiten @ curvature @ whiten.T)
+    real = (whiten.T @ directions * shares.clip(LEAST_SHARE, 1)) @ (root @ directions).T  # H⁻¹ A
+    information = real.T @ _damped(found.information) @ real
+    return np.linalg.inv(information / CORRELATION_FACTOR + np.eye(6))
+
+
+def _damped(information: np.ndarray) -> np.ndarray:
+    """Positive definite, whatever the rounding of the kernels' float32 sums."""
+    return information + np.diag(1e-5 * information.diagonal() + 1)
 
 
 def motion_covariance(step: np.ndarray, units: np.ndarray) -> np.ndarray:

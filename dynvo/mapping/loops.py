@@ -11,6 +11,7 @@ from dynvo.direct.observability import twist_units
 from dynvo.geometry.se3 import inverse, to_vector
 from dynvo.localisation.covisibility import view_change
 from dynvo.localisation.keyframe import Match
+from dynvo.localisation.keyframes import ONE_VISIT
 from dynvo.localisation.localiser import Localiser
 from dynvo.mapping.places import Contest, Places
 
@@ -18,7 +19,6 @@ NEAR, DRIFT_SHARE = 0.7, 0.08  # a candidate lies within these scene depths, plu
 MAX_AXIS_ANGLE = 0.8  # radians between its viewing direction and the camera's
 DETOUR, MIN_DETOUR = 2, 2.5  # the way round is so many times the direct one, plus that change of view
 SAME_VIEW = 0.6  # the change of view within which any keyframe of an earlier visit is a candidate
-ONE_VISIT = 12  # keyframes in a row
 SMALL_JUMP = 0.1  # a change of view that tracking against the local map takes up by itself
 SEARCH_INTERVAL = 0.25  # seconds
 SEARCHES = 3  # after each new keyframe: without any, the view is known
@@ -128,15 +128,19 @@ class LoopDetector:
         """The Mahalanobis distance of the jump that the match asks for."""
         keyframes, localiser, number = self._keyframes, self._localiser, match.keyframes[0].number
         pose = localiser.fix.T_world_camera
-        if keyframes.submaps[number] == self._submap:
-            T_camera_keyframe = inverse(pose) @ keyframes.T_world_keyframe
-            covariance = keyframes.graph.covariance(localiser.anchor, number, T_camera_keyframe)
-            # An error that the links know nothing of may lie in any direction.
-            means = covariance.diagonal().reshape(2, 3).mean(1).repeat(3)
-            covariance = DRIFT_FACTOR**2 * (covariance + np.diag(means)) / 2
-        else:
-            covariance = localiser.submaps.covariance(pose)
-        covariance = covariance + np.diag(np.square(LEAST_DRIFT * twist_units(match.query.frame)))
+        ways, submap = [(localiser.anchor, number)], keyframes.submaps[number]
+        if submap != self._submap:  # back to where this submap began, and on from where that one was left
+            first = int((keyframes.submaps == self._submap).argmax())
+            earlier = np.flatnonzero(keyframes.submaps[:first] == submap)
+            ways = [(localiser.anchor, first), (int(earlier[-1]) if len(earlier) else number, number)]
+        T_camera_keyframe = inverse(pose) @ keyframes.T_world_keyframe
+        covariance = np.sum([keyframes.graph.covariance(*way, T_camera_keyframe) for way in ways], 0)
+        # An error that the links know nothing of may lie in any direction.
+        means = covariance.diagonal().reshape(2, 3).mean(1).repeat(3)
+        covariance = DRIFT_FACTOR**2 * (covariance + np.diag(means)) / 2
+        covariance += np.diag(np.square(LEAST_DRIFT * twist_units(match.query.frame)))
+        if submap != self._submap:
+            covariance += localiser.submaps.covariance(pose)
         jump = to_vector(inverse(pose) @ match.T_world_camera)
         return float(np.sqrt(jump @ np.linalg.solve(covariance, jump)))
 
