@@ -1,9 +1,9 @@
 """The settings of tracking."""
 
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from dynvo.yaml_files import Settings, read_yaml
 
@@ -25,6 +25,7 @@ class Config(Settings):
     flow_sigma_px: PositiveFloat = 0.35
     keyframes: bool = True
     loops: bool = True
+    max_keyframes: Annotated[int, Field(ge=20)] = 5000
     cropped: bool = False
     camera_to_body: tuple[Row, Row, Row, Row] | None = None
 

@@ -58,6 +58,25 @@ class Covisibility:
                     if other not in done:
                         heappush(heap, (length + step, other, number))
 
+    def in_parts(self, start: int, count: int, size: int) -> Iterator[tuple[list[int], dict[Pair, Link]]]:
+        """The keyframes that a search from the start reaches, and their links, about `size` links at a time.
+
+        Only the first `count` keyframes are taken, so more may be added meanwhile.
+        """
+        numbers: list[int] = []
+        links: dict[Pair, Link] = {}
+        done = set()
+        for _, number, _ in self.nearest(start):
+            if number >= count:
+                continue
+            if len(links) >= size:
+                yield numbers, links
+                numbers, links = [], {}
+            done.add(number)
+            numbers.append(number)
+            links |= {pair: link for pair, link in self.touching([number]).items() if done.issuperset(pair)}
+        yield numbers, links
+
     def covariance(self, start: int, end: int, T_camera_keyframe: np.ndarray) -> np.ndarray:
         """Of a twist in that camera: what the links on the shortest path between two keyframes add up to."""
         before, path = {}, [end]

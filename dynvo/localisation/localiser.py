@@ -23,6 +23,8 @@ from dynvo.segmentation.prediction import Prediction
 from dynvo.segmentation.segmenter import Segmentation
 
 NEW_KEYFRAME_BELOW = 0.7  # overlap with the best one, or share of the static view that they cover
+# Each keyframe in the local map beyond so many lowers the overlap that is needed, or a room would never fill.
+CROWDED, LENIENCY = 200, 0.001
 READOUT_EVERY, CONSTRAIN_EVERY = 2, 8  # frames
 RESTING = 3  # pixels a second
 PROBATION = 2  # frames that are weak after a lost one
@@ -101,7 +103,8 @@ class Localiser:
     def accept(self, belief: np.ndarray) -> None:
         """Adds the fix to the path, and keeps the frame if the keyframes cover it poorly."""
         fix, match, keyframes = self.fix, self.fix.match, self.keyframes
-        covered = min(fix.overlap, keyframes.revise(match, belief)) if match else 0
+        overlap = fix.overlap + max(len(keyframes.local.ways) - CROWDED, 0) * LENIENCY
+        covered = min(overlap, keyframes.revise(match, belief)) if match else 0
         if match:
             self.anchor, self._variance = match.keyframes[0].number, fix.covariance[:3, :3].trace() / 3
             if fix.status == "ok" and len(self.path) % READOUT_EVERY == 0:

@@ -9,6 +9,7 @@ import numpy as np
 
 WORDS = 8  # of 32 bits
 ROW_BITS = 29  # an entry is the word's number, the word, and the descriptor's row
+ROW_MASK = np.uint64(2**ROW_BITS - 1)
 NEIGHBOURS = np.arange(-2, 2)
 MAX_DISTANCE = 50  # Hamming, of 256 bits
 
@@ -34,6 +35,16 @@ class PlaceIndex:
             run = np.concatenate([self._runs.pop(), run])
         self._runs.append(np.sort(run))
 
+    def keep_only(self, keyframes: list[int]) -> None:
+        """Frees the memory of all others."""
+        stays = np.isin(self._keyframes[: self._rows], keyframes)
+        before = np.cumsum(~stays, dtype=np.uint64)  # the rows that go, up to each one
+        runs = ((run, (run & ROW_MASK).astype(np.intp)) for run in self._runs)
+        self._runs = [kept for run, rows in runs if len(kept := (run - before[rows])[stays[rows]])]
+        self._descriptors = self._descriptors[: self._rows][stays]
+        self._keyframes = self._keyframes[: self._rows][stays]
+        self._rows = len(self._keyframes)
+
     def votes(self, descriptors: np.ndarray, count: int) -> np.ndarray:
         """For each of `count` keyframes. A descriptor's vote is shared by all in which it is found."""
         if not self._runs:
@@ -42,7 +53,7 @@ class PlaceIndex:
         order = keys.argsort()  # a search for sorted keys stays in the cache
         keys, asking = keys[order], order // WORDS
         found = [run.take(run.searchsorted(keys)[:, None] + NEIGHBOURS, mode="clip") for run in self._runs]
-        rows = (np.hstack(found) & np.uint64(2**ROW_BITS - 1)).astype(np.intp)
+        rows = (np.hstack(found) & ROW_MASK).astype(np.intp)
         bits = np.bitwise_count(self._descriptors.take(rows, 0) ^ descriptors.view(np.uint64)[asking, None])
         key, neighbour = np.nonzero(bits.astype(np.uint16) @ np.ones(4, np.uint16) <= MAX_DISTANCE)
         pairs = np.unique(asking[key] * count + self._keyframes[rows[key, neighbour]])

@@ -6,22 +6,25 @@ import numpy as np
 
 from dynvo.errors import OutputError
 from dynvo.geometry.se3 import inverse
-from dynvo.localisation.covisibility import Link, Pair, view_change
+from dynvo.localisation.covisibility import Link, Pair
 from dynvo.localisation.keyframe import Match
 from dynvo.localisation.localiser import Localiser
-from dynvo.mapping.loops import ONE_VISIT, LoopDetector
+from dynvo.mapping.culling import Culling
+from dynvo.mapping.loops import LoopDetector
 from dynvo.mapping.pose_graph import PoseGraph
 from dynvo.mapping.refinement import link_overlapping
 from dynvo.mapping.saved_map import SavedMap
 
 WINDOW = 10  # keyframes that are adjusted after each new link
 MOST_STEPS = 8
-LINKS_A_FRAME = 3000  # that a closure adds to its problem, or passes over when it solves that
-REDUNDANT = 0.2  # the change of view within which one keyframe of the map stands for another
+LINKS_A_FRAME = 2000  # that a closure adds to its problem, or passes over when it solves that
 
 
 class Mapper:
-    def __init__(self, localiser: Localiser, close_loops: bool, saved: SavedMap | None) -> None:
+    def __init__(
+        self, localiser: Localiser, close_loops: bool, saved: SavedMap | None, most: int = 5000
+    ) -> None:
+        """`most` is how many of this run's keyframes keep their samples."""
         self._localiser, self._keyframes = localiser, localiser.keyframes
         self._downs = saved.restore(localiser) if saved else {}  # gravity in each camera that had an IMU
         self._loaded = localiser.submaps.current  # how many submaps the saved map has
@@ -29,7 +32,7 @@ class Mapper:
         self.loops: list[Pair] = []  # joins of submaps too
         self._closing: Iterator[int] | None = None
         self._revision = self._keyframes.graph.revision
-        self._fresh: list[int] = []  # keyframes that have not yet left the local map
+        self._culling, self._taken = Culling(self._keyframes, most), -1  # the newest keyframe's number
 
     def update(self, belief: np.ndarray) -> None:
         """After each frame. `belief` says which of its cells are static."""
@@ -37,7 +40,7 @@ class Mapper:
         if not self._closing:
             if self._revision != self._keyframes.graph.revision:
                 self._adjust_window()
-                self._thin()
+                self._culling.cull()
             if match := self._detector.search(belief):
                 self._close(match, belief)
         work = 0
@@ -61,13 +64,17 @@ class Mapper:
 
     def notes(self) -> list[str]:
         astray = self._loaded and self._localiser.submaps.current >= self._loaded
-        return ["The camera is not found in the loaded map, so its pose is not in that world."] * astray
+        notes = ["The camera is not found in the loaded map, so its pose is not in that world."] * astray
+        if count := self._culling.over_limit:
+            notes.append(f"The map reached max_keyframes: {count} were dropped where they lay closest.")
+        return notes
 
     def _take_keyframe(self) -> None:
         localiser = self._localiser
         keyframe = self._keyframes.made_at(localiser.query.frame.time)
-        if keyframe and keyframe.number not in self._fresh:
-            self._fresh.append(keyframe.number)
+        if keyframe and keyframe.number > self._taken:
+            self._taken = keyframe.number
+            self._culling.watch(keyframe.number)
             self._detector.follow()
             if localiser.inertial.predicts and (down := localiser.inertial.down) is not None:
                 self._downs[keyframe.number] = down @ localiser.fix.T_world_camera[:3, :3]
@@ -85,26 +92,8 @@ class Mapper:
         free = np.isin(numbers, window) & (numbers != origin)
         for number in np.compress(~free, numbers).tolist():
             graph.hold(number)
-        graph.step()
+        sum(graph.step())
         keyframes.T_world_keyframe[np.compress(free, numbers)] = graph.poses()[free]
-
-    def _thin(self) -> None:
-        """A keyframe that has left the local map loses its samples, if one just before it is much like it.
-
-        Where the camera has been before, all stay: each would only be made again on the next visit.
-        """
-        keyframes = self._keyframes
-        for number in [number for number in self._fresh if number not in keyframes.local.ways]:
-            self._fresh.remove(number)
-            if any(second - first > ONE_VISIT for first, second in keyframes.graph.touching([number])):
-                continue
-            earlier = [
-                n for n in range(number - ONE_VISIT, number) if n in keyframes.kept and n not in self._fresh
-            ]
-            earlier = [n for n in earlier if keyframes.submaps[n] == keyframes.submaps[number]]
-            T_own_other = inverse(keyframes.T_world_keyframe[number]) @ keyframes.T_world_keyframe[earlier]
-            if (view_change(T_own_other, keyframes.inverse_depths[number]) < REDUNDANT).any():
-                keyframes.kept.pop(number, None)
 
     def _close(self, match: Match, belief: np.ndarray) -> None:
         """The frame becomes a keyframe, linked to the new keyframes and to the old ones that it matches."""
@@ -139,19 +128,19 @@ class Mapper:
         keyframes, localiser = self._keyframes, self._localiser
         inside = keyframes.submaps == submap
         numbers, graph = np.flatnonzero(inside).tolist(), PoseGraph()
-        links = [item for item in keyframes.graph.links.items() if inside[item[0][0]]]
-        graph.add_poses(numbers, keyframes.T_world_keyframe)
-        downs = {} if localiser.inertial.fault else self._downs
-        graph.hold_origin(numbers[0], {number: down for number, down in downs.items() if inside[number]})
-        graph.add_links(loop, robust=False)  # a robust loss would take its large error for an outlier's
-        for first in range(0, len(links), LINKS_A_FRAME):
-            yield min(len(links), LINKS_A_FRAME)
-            graph.add_links(dict(links[first : first + LINKS_A_FRAME]))
-        for _ in range(MOST_STEPS):
+        if loop:
+            graph.add_links(loop, robust=False)  # a robust loss would take its large error for an outlier's
+        for reached, links in keyframes.graph.in_parts(numbers[0], len(inside), LINKS_A_FRAME):
+            graph.add_poses(reached, keyframes.T_world_keyframe)
+            graph.add_links(links)
             yield len(links)
-            if graph.step():
+        downs = {} if localiser.inertial.fault else self._downs
+        graph.hold_origin(numbers[0], {n: downs[n] for n in numbers if n in downs})
+        for _ in range(MOST_STEPS):
+            yield from graph.step()
+            if graph.has_converged:
                 break
-        yield len(links)
+        yield len(numbers)
 
         poses = graph.poses()
         corrections = poses @ inverse(keyframes.T_world_keyframe[numbers])

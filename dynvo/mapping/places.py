@@ -10,6 +10,7 @@ from dynvo.localisation.keyframes import Keyframes
 from dynvo.mapping.index import PlaceIndex
 
 DESCRIBED_AT_ONCE = 2  # keyframes
+MOST_STALE = 1.2  # times the kept keyframes: with more in the index, the dropped ones are taken out
 MIN_VOTES = 6
 TRIED_AT_ONCE = 3
 RIVAL_VOTES = 0.4  # the share of the best place's from which another is tried too
@@ -30,6 +31,9 @@ class Places:
     def recognise(self, query: Query, belief: np.ndarray, candidates: np.ndarray) -> list[Match]:
         """The frame at each of the places that look most like it. The likeliest candidates come first."""
         keyframes = self._keyframes
+        if len(self._described) > MOST_STALE * len(keyframes.kept):
+            self._described &= keyframes.kept.keys()
+            self._index.keep_only(list(self._described))
         for number in [n for n in candidates.tolist() if n not in self._described][:DESCRIBED_AT_ONCE]:
             self._describe(number)
         corners = frame_corners(query.frame, belief)
@@ -45,7 +49,13 @@ class Places:
             votes[view_change(T_best_other, keyframes.inverse_depths[number]) < SAME_PLACE] = 0
             if match := keyframes.match_corners(keyframes.kept[number], query, corners):
                 matches.append(match)
-        return matches
+        best = max(matches, key=lambda match: match.inlier_ratio, default=None)
+        return [match for match in matches if best is None or match is best or self._is_other(match, best)]
+
+    def _is_other(self, match: Match, best: Match) -> bool:
+        """If its keyframe fits better at the best pose, it is the same place, and was only misaligned."""
+        there = self._keyframes.match(match.keyframes, best.query, best.T_world_camera)
+        return not there.is_sure or there.alignment.inliers.support < match.alignment.inliers.support
 
     def _describe(self, number: int) -> None:
         keyframe = self._keyframes.kept[number]

@@ -26,13 +26,19 @@ def chained(links):
     )
 
 
+def converge(graph):
+    for _ in range(20):
+        sum(graph.step())
+    assert graph.has_converged
+
+
 def solved(start, links, loop=None, downs=None):
     graph = PoseGraph()
     graph.add_poses(range(COUNT), start)
-    graph.add_links(links)
     graph.add_links(loop or {}, robust=False)
+    graph.add_links(links)
     graph.hold_origin(0, downs or {})
-    assert any(graph.step() for _ in range(20))
+    converge(graph)
     return graph.poses()
 
 
@@ -52,11 +58,26 @@ def test_a_false_link_is_outvoted():
     assert worst(solved(RING, links | {(5, 8): link(5, 8, [1, 0, 1, 0, 0.3, 0])})) < 0.05
 
 
+def test_a_problem_in_parts_has_the_same_solution():
+    rng, covisibility, graph = np.random.default_rng(0), Covisibility(), PoseGraph()
+    for first in range(COUNT):
+        for gap in (1, 3):
+            pair = tuple(sorted((first, (first + gap) % COUNT)))
+            covisibility.add(pair, link(*pair, rng.normal(0, SIGMAS)))
+    for numbers, links in covisibility.in_parts(0, COUNT, 10):
+        graph.add_poses(numbers, RING)
+        graph.add_links(links)
+    graph.hold(0)
+    assert max(graph.step()) < 15
+    converge(graph)
+    np.testing.assert_allclose(graph.poses(), solved(RING, covisibility.links), atol=1e-6)
+
+
 def test_a_singular_problem_is_damped():
     links, graph = {(n, n + 1): link(n, n + 1) for n in range(COUNT - 1)}, PoseGraph()
     graph.add_poses(range(COUNT), RING @ from_vector(np.random.default_rng(0).normal(0, 0.01, (COUNT, 6))))
     graph.add_links(links)  # and nothing is held
-    assert any(graph.step() for _ in range(20))
+    converge(graph)
     assert worst(inverse(graph.poses()[0]) @ graph.poses()) < 0.001
 
 
