@@ -44,6 +44,8 @@ DYNVO_INLINE Bytes population(Words bits) {
 #endif
   };
   return of_nibbles(bits) + of_nibbles(bits >> 4);
+#elif defined(__aarch64__)
+  return (Bytes)vcntq_u8((uint8x16_t)bits);
 #else
   bits -= bits >> 1 & 0x55555555;
   bits = (bits & 0x33333333) + (bits >> 2 & 0x33333333);
