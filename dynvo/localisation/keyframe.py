@@ -73,13 +73,11 @@ class Match:
         inliers = self.alignment.inliers
         return inliers.support >= max(MIN_SUPPORT, SURE_INLIER_RATIO * inliers.shown)
 
-    @property
     def samples_in_sight(self) -> np.ndarray:
         """Less those behind a nearer surface, or in a depth sensor's hole: someone may be too near for it."""
         frame, found = self.query.frame, self.alignment
-        return self.samples[
-            (found.errors[1] < OCCLUDED) & (frame.noise.passive | frame.measured[found.cells])
-        ]
+        shown = frame.noise.passive or frame.measured.take(found.cells)
+        return self.samples.compress((found.errors[1] < OCCLUDED) & shown, 0)
 
     def confirms(self, tolerance: float) -> bool:
         """Whether it is sure, and within so many radians or scene depths of the pose that it started from."""

@@ -98,9 +98,10 @@ def _match(keyframes: Keyframes, now: Situation, T_previous_camera: np.ndarray |
     if not nearby or not (match := keyframes.match(nearby, now.query, guess, prior)).is_valid:
         return None
     # Two frames that show the world in every direction vouch for the keyframes that they match.
-    aligned = match.samples_in_sight, frame, match.alignment.motion, now.query.weights
-    if not (stepped and now.last.measured) and partial_information(*aligned, now.last.measured) is not None:
-        return None
+    if not (stepped and now.last.measured):
+        aligned = match.samples_in_sight(), frame, match.alignment.motion, now.query.weights
+        if partial_information(*aligned, now.last.measured) is not None:
+            return None
     return _judge(now, match, T_previous_camera)._replace(overlap=overlap)
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from dynvo.direct.alignment import BRIGHTNESS_NOISE, CORRELATION_FACTOR, DEPTH_SHARE, Alignment
 from dynvo.direct.frame import Frame
-from dynvo.direct.observability import FIRST_LOOK, GROUPS
+from dynvo.direct.observability import GROUPS
 from dynvo.localisation.keyframe import Match
 from dynvo.runtime.native import kernels
 
@@ -18,6 +18,7 @@ UNMEASURED_SPEED = 0.5  # radians or scene depths a second: the sigma of a step 
 ROTATION_ERROR, SCALE_ERROR = np.repeat([0.12, 0.25], 3), 0.015
 # The keyframes in use have such errors too: these shares of the last second's angle and distance.
 ROTATION_DRIFT, SCALE_DRIFT, DRIFT_TIME = 0.01, 0.009, 1.0
+CURVATURE_SAMPLES = 600  # at least, if there are so many
 LEAST_SHARE = 0.03  # of the solver's curvature that is taken for real in any direction
 TRANSLATION = np.repeat([1, 0], 3)
 
@@ -36,9 +37,9 @@ def sandwich_covariance(match: Match) -> np.ndarray:
 
     H alone takes the noise and the shading of a blank wall for texture, and is then far too sure.
     """
-    frame, found, samples = match.query.frame, match.alignment, match.samples_in_sight
+    frame, found, samples = match.query.frame, match.alignment, match.samples_in_sight()
     noise = BRIGHTNESS_NOISE, DEPTH_SHARE, frame.noise.depth_weight
-    given = samples, max(len(samples) // FIRST_LOOK, 1), frame.view, found.motion, match.query.weights, noise
+    given = samples, max(len(samples) // CURVATURE_SAMPLES, 1), frame.view, found.motion, match.query.weights, noise
     hessians = np.empty((2, 2, GROUPS, 6, 6))
     kernels.brightness_curvature(*given, hessians[0])
     kernels.depth_curvature(*given, hessians[1])

@@ -15,7 +15,7 @@ from dynvo.mapping.pose_graph import PoseGraph
 from dynvo.mapping.refinement import link_overlapping
 from dynvo.mapping.saved_map import SavedMap
 
-WINDOW = 10  # keyframes that are adjusted after each new link
+WINDOW, WINDOW_EVERY = 10, 8  # keyframes that are adjusted after a new link; frames that pass in between
 MOST_STEPS = 8
 LINKS_A_FRAME = 2000  # that a closure adds to its problem, or passes over when it solves that
 
@@ -31,14 +31,16 @@ class Mapper:
         self._detector = LoopDetector(localiser, close_loops)
         self.loops: list[Pair] = []  # joins of submaps too
         self._closing: Iterator[int] | None = None
-        self._revision = self._keyframes.graph.revision
+        self._revision, self._adjusted = self._keyframes.graph.revision, 0  # and the frame of that
         self._culling, self._taken = Culling(self._keyframes, most), -1  # the newest keyframe's number
 
     def update(self, belief: np.ndarray) -> None:
         """After each frame. `belief` says which of its cells are static."""
         self._take_keyframe()
         if not self._closing:
-            if self._revision != self._keyframes.graph.revision:
+            frame, revision = len(self._localiser.path), self._keyframes.graph.revision
+            if revision != self._revision and frame >= self._adjusted + WINDOW_EVERY:
+                self._revision, self._adjusted = revision, frame
                 self._adjust_window()
                 self._culling.cull()
             if match := self._detector.search(belief):
@@ -81,7 +83,7 @@ class Mapper:
 
     def _adjust_window(self) -> None:
         """One step on the keyframes nearest to the camera."""
-        keyframes, self._revision = self._keyframes, self._keyframes.graph.revision
+        keyframes = self._keyframes
         window = keyframes.local.numbers[:WINDOW]
         if not (links := keyframes.graph.touching(window)):
             return
@@ -89,7 +91,7 @@ class Mapper:
         graph, origin = PoseGraph(), (keyframes.submaps == keyframes.submaps[window[0]]).argmax()
         graph.add_poses(numbers, keyframes.T_world_keyframe)
         graph.add_links(links)
-        free = np.isin(numbers, window) & (numbers != origin)
+        free = np.array([number in window and number != origin for number in numbers])
         for number in np.compress(~free, numbers).tolist():
             graph.hold(number)
         sum(graph.step())
