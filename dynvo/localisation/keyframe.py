@@ -79,7 +79,10 @@ class Match:
         shown = frame.noise.passive or frame.measured.take(found.cells)
         return self.samples.compress((found.errors[1] < OCCLUDED) & shown, 0)
 
+    @property
+    def correction(self) -> float:
+        """Radians or scene depths from the pose that it started from."""
+        return float((np.abs(to_vector(self.alignment.motion)) / twist_units(self.query.frame)).max())
+
     def confirms(self, tolerance: float) -> bool:
-        """Whether it is sure, and within so many radians or scene depths of the pose that it started from."""
-        correction = np.abs(to_vector(self.alignment.motion)) / twist_units(self.query.frame)
-        return self.is_sure and bool(correction.max() < tolerance)
+        return self.is_sure and self.correction < tolerance

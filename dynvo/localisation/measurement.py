@@ -15,6 +15,8 @@ from dynvo.result import Status
 from dynvo.segmentation.prediction import Prediction
 from dynvo.segmentation.segmenter import Segmentation
 
+CONVERGED, MOST_RESTARTS = 0.01, 3  # radians or scene depths by which a match may have moved the pose
+
 
 class Fix(NamedTuple):
     T_world_camera: np.ndarray
@@ -95,14 +97,21 @@ def _match(keyframes: Keyframes, now: Situation, T_previous_camera: np.ndarray |
     )
     nearby, overlap = keyframes.overlapping(frame, guess, keyframes.local.numbers)
     prior = np.diag(step_sigmas(frame, now.units, now.interval, stepped) ** -2.0)
-    if not nearby or not (match := keyframes.match(nearby, now.query, guess, prior)).is_valid:
+    if not nearby:
+        return None
+    match = keyframes.match(nearby, now.query, guess, prior)
+    for _ in range(MOST_RESTARTS):  # after a long way, the solver has most likely run out of iterations
+        if not match.is_valid or match.correction < CONVERGED:
+            break
+        match = keyframes.match(nearby, now.query, match.T_world_camera, prior)
+    if not match.is_valid:
         return None
     # Two frames that show the world in every direction vouch for the keyframes that they match.
     if not (stepped and now.last.measured):
         aligned = match.samples_in_sight(), frame, match.alignment.motion, now.query.weights
         if partial_information(*aligned, now.last.measured) is not None:
             return None
-    return _judge(now, match, T_previous_camera)._replace(overlap=overlap)
+    return _judge(now, match, guess, T_previous_camera)._replace(overlap=overlap)
 
 
 def _match_corners(keyframes: Keyframes, now: Situation) -> Fix | None:
@@ -110,12 +119,12 @@ def _match_corners(keyframes: Keyframes, now: Situation) -> Fix | None:
     match = now.recent and keyframes.match_corners(now.recent, now.query, frame_corners(now.query.frame))
     if not match or not now.prediction.allows(inverse(now.last.T_world_camera) @ match.T_world_camera):
         return None
-    return _judge(now, match, None).doubted("found by corners alone")
+    return _judge(now, match, match.T_world_camera, None).doubted("found by corners alone")
 
 
-def _judge(now: Situation, match: Match, step: np.ndarray | None) -> Fix:
+def _judge(now: Situation, match: Match, guess: np.ndarray, step: np.ndarray | None) -> Fix:
     last, limit = now.last, WEAK_ABOVE * now.units
-    covariance = fit_covariance(match.alignment, _chained(now, step is not None))
+    covariance = fit_covariance(match, _chained(now, step is not None))
     if step is None:
         step = (
             inverse(last.T_world_camera) @ match.T_world_camera
@@ -123,7 +132,7 @@ def _judge(now: Situation, match: Match, step: np.ndarray | None) -> Fix:
             else now.predicted.T_previous_camera
         )
     # A pose far from where the step led is a jump, however well it fits.
-    correction, reason = np.abs(to_vector(match.alignment.motion)) / 2, ""
+    correction, reason = np.abs(to_vector(inverse(guess) @ match.T_world_camera)) / 2, ""
     if (np.hypot(np.sqrt(covariance.diagonal()), correction) > limit).any():
         reason = "the pose jumped" if (correction > limit / 2).any() else "the fit is loose"
     elif not now.prediction.allows(step):

@@ -4,7 +4,7 @@ from math import exp, hypot
 
 import numpy as np
 
-from dynvo.direct.alignment import BRIGHTNESS_NOISE, CORRELATION_FACTOR, DEPTH_SHARE, Alignment
+from dynvo.direct.alignment import BRIGHTNESS_NOISE, CORRELATION_FACTOR, DEPTH_SHARE
 from dynvo.direct.frame import Frame
 from dynvo.direct.observability import GROUPS
 from dynvo.localisation.keyframe import Match
@@ -18,8 +18,9 @@ UNMEASURED_SPEED = 0.5  # radians or scene depths a second: the sigma of a step 
 ROTATION_ERROR, SCALE_ERROR = np.repeat([0.12, 0.25], 3), 0.015
 # The keyframes in use have such errors too: these shares of the last second's angle and distance.
 ROTATION_DRIFT, SCALE_DRIFT, DRIFT_TIME = 0.01, 0.009, 1.0
-CURVATURE_SAMPLES = 600  # at least, if there are so many
-LEAST_SHARE = 0.03  # of the solver's curvature that is taken for real in any direction
+CURVATURE_SAMPLES = 1000  # at least, if there are so many
+CHANCE_FIT, GOOD_FIT = 0.2, 0.7  # inlier ratios. Between them, that share of the curvature is real
+LEAST_SHARE = 0.1  # of the solver's curvature that counts as real: the estimate is no finer
 TRANSLATION = np.repeat([1, 0], 3)
 
 
@@ -27,9 +28,10 @@ def step_sigmas(frame: Frame, units: np.ndarray, interval: float, measured: bool
     return units * (STEP_PIXELS / frame.camera.fx if measured else UNMEASURED_SPEED * interval)
 
 
-def fit_covariance(alignment: Alignment, chained: np.ndarray) -> np.ndarray:
+def fit_covariance(match: Match, chained: np.ndarray) -> np.ndarray:
     """From the images' noise. `chained` is that of the last pose and the step, which also bound the error."""
-    return np.linalg.inv(alignment.information / CORRELATION_FACTOR + np.linalg.inv(chained) / 4)
+    real = min((match.inlier_ratio - CHANCE_FIT) / (GOOD_FIT - CHANCE_FIT), 1) ** 2
+    return np.linalg.inv(real / CORRELATION_FACTOR * match.alignment.information + np.linalg.inv(chained) / 4)
 
 
 def sandwich_covariance(match: Match) -> np.ndarray:
@@ -39,7 +41,14 @@ def sandwich_covariance(match: Match) -> np.ndarray:
     """
     frame, found, samples = match.query.frame, match.alignment, match.samples_in_sight()
     noise = BRIGHTNESS_NOISE, DEPTH_SHARE, frame.noise.depth_weight
-    given = samples, max(len(samples) // CURVATURE_SAMPLES, 1), frame.view, found.motion, match.query.weights, noise
+    given = (
+        samples,
+        max(len(samples) // CURVATURE_SAMPLES, 1),
+        frame.view,
+        found.motion,
+        match.query.weights,
+        noise,
+    )
     hessians = np.empty((2, 2, GROUPS, 6, 6))
     kernels.brightness_curvature(*given, hessians[0])
     kernels.depth_curvature(*given, hessians[1])
