@@ -70,7 +70,7 @@ class Odometry:
         self._segmenter = Segmenter(self._network, c.iterations, self._watch)
         self._localiser = Localiser(c.keyframes, self.imu)
         self._repeats, self._objects = Repeats(), ObjectTracker()
-        self._mapper = Mapper(self._localiser, c.loops, self._map)
+        self._mapper = Mapper(self._localiser, c.loops, self._map, c.max_keyframes)
         self._segmentation: Segmentation | None = None
         self._frames, self._unsettled = 0, False  # the count is of those that were tracked
 

@@ -37,7 +37,7 @@ class Iteration(nn.Module):
 
     def __init__(self, network: Raft3D) -> None:
         super().__init__()
-        self.block, self.context = network.update_block, network.cnet[2]
+        self.block, self.context = network.update_block, network.get_submodule("cnet.2")
 
     def forward(self, hidden: Tensor, context: Tensor, lookup: Tensor, motion: Tensor) -> list[Tensor]:
         context = self.context(context)[:, hidden.shape[1] :]

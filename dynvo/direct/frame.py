@@ -66,15 +66,18 @@ class Frame:
         )
         self.mean_inverse_depth = float(self.cells[2].sum()) / len(self.points)
 
+        blocks = self.grey.shape[0] // BLOCK, self.grey.shape[1] // BLOCK
+        self._blocks = np.empty(blocks, np.int32), np.empty(blocks, np.float32)
+        self._finding = kernels.Background(
+            [kernels.later.find_candidates(self.view, *self._blocks, 0)], threads()
+        )
+
     @cached_property
     def candidates(self) -> tuple[np.ndarray, np.ndarray]:
         """Each block's best pixel, counted row by row, and its merit: 0 if it has none."""
-        blocks = self.grey.shape[0] // BLOCK, self.grey.shape[1] // BLOCK
-        pixels, merit = np.empty(blocks, np.int32), np.empty(blocks, np.float32)
-        kernels.find_candidates(self.view, pixels, merit, threads())
-        if (
-            not self.noise.passive
-        ):  # these come first whatever their texture: blank walls still hold the depth term
+        self._finding.wait()
+        pixels, merit = self._blocks
+        if not self.noise.passive:  # these come first: blank walls still hold the depth term
             merit[::2, ::2] *= 1e12
         return pixels, merit
 

@@ -17,7 +17,14 @@ class Evidence:
         """`motion` is the world's, from this camera into the previous one."""
         self.table = table = np.empty((TABLE_ROWS, len(belief)), np.float32)
         self.noise_scale, self.agreement = kernels.weigh_evidence(
-            flow.frame.view, flow.previous.view, flow.table, flow.field, motion, belief, table, threads()
+            flow.frame.view,
+            flow.previous.view,
+            flow.table,
+            flow.patch_cues(),
+            motion,
+            belief,
+            table,
+            threads(),
         )
         # Where the cells' own motions send them, less where the world's does, and its length: in deviations.
         self.residual, self.residual_norm = table[:3], table[3]

@@ -4,7 +4,8 @@ import numpy as np
 
 from dynvo.direct.frame import Frame
 from dynvo.geometry.pinhole import backproject
-from dynvo.runtime.native import kernels
+from dynvo.runtime.native import kernels, threads
+from dynvo.sceneflow.architecture import CUES
 from dynvo.sceneflow.maps import Step
 
 FLOW_SHARE = 0.04  # of the flow's length: blur, rolling shutters and errors of depth grow with it
@@ -33,6 +34,23 @@ class Flow:
             *outputs,
         )
         self.confidence = self.table[-1]
+
+        # Other threads compare the patches while the static cluster is chosen.
+        self._cues = np.empty((1, *frame.grid, CUES), np.float32)
+        images = (m[None] for view in (frame, previous) for m in (view.grey, view.inverse_depth))
+        given = (
+            self.field.reshape(1, *frame.grid, 7),
+            *images,
+            frame.camera.intrinsics[None].astype(np.float32),
+        )
+        self._comparing = kernels.Background(
+            [kernels.later.compare_patches(*given, self._cues, 0)], threads()
+        )
+
+    def patch_cues(self) -> np.ndarray:
+        """N×CUES: how each cell's own motion carries its pixels into the previous frame."""
+        self._comparing.wait()
+        return self._cues.reshape(-1, CUES)
 
     def carry(self, values: np.ndarray, otherwise: float) -> np.ndarray:
         """The previous frame's cells' values, on the cells that their surfaces have reached."""

@@ -66,7 +66,7 @@ struct Loop {
 };
 
 // Each thread that calls kernels has its own, which ends with it.
-class Pool {
+class Pool : public std::enable_shared_from_this<Pool> {
  public:
   using Job = std::function<void()>;
 
@@ -74,8 +74,8 @@ class Pool {
     if (!joined) {
       // A forked child has none of its parent's threads, and must not wait for them.
       [[maybe_unused]] static const int at_fork =
-          pthread_atfork(nullptr, nullptr, [] { (void)owned.release(), joined = nullptr; });
-      owned = std::make_unique<Pool>(), joined = owned.get();
+          pthread_atfork(nullptr, nullptr, [] { new std::shared_ptr<Pool>(std::move(owned)), joined = nullptr; });
+      owned = std::make_shared<Pool>(), joined = owned.get();
     }
     return *joined;
   }
@@ -112,7 +112,7 @@ class Pool {
   bool help() { return loops[0].work(seat) || loops[1].work(seat); }
 
  private:
-  static inline thread_local std::unique_ptr<Pool> owned;
+  static inline thread_local std::shared_ptr<Pool> owned;
   static inline thread_local Pool* joined = nullptr;
   static inline thread_local int seat = 0;
 
@@ -158,26 +158,31 @@ class Pool {
   }
 };
 
-// Work that a worker does while the caller goes on. Only the thread that made it may wait for it.
+// Work that a worker does while the caller goes on.
 class Background {
  public:
-  Background(std::function<void()> work, int threads) : work(std::move(work)), is_offered(pool.offer(&job, threads)) {}
-  ~Background() { finish(); }
+  Background(std::function<void()> work, int threads) : work(std::move(work)), is_offered(pool->offer(&job, threads)) {}
+  ~Background() {
+    if (!is_mine()) finish();
+  }
 
   // Takes a share of the work's loops meanwhile, or does it all if no worker has begun.
   void wait() {
-    finish();
+    if (is_mine()) job();
+    finish(), pool.reset();
     if (error) std::rethrow_exception(error);
   }
 
  private:
+  // Whether no worker has begun it, or will.
+  bool is_mine() { return !done && (!is_offered || pool->withdraw(&job)); }
+
   void finish() {
-    if (!done && (!is_offered || pool.withdraw(&job))) job();
     for (unsigned turn = 0; !done; ++turn)
-      if (!pool.help()) relax(turn);
+      if (!pool->help()) relax(turn);
   }
 
-  Pool& pool = Pool::current();
+  std::shared_ptr<Pool> pool = Pool::current().shared_from_this();
   std::function<void()> work;
   std::exception_ptr error;
   std::atomic<bool> done{false};

@@ -6,8 +6,8 @@
 #include "samples.h"
 
 void dynvo::bind_direct(nanobind::module_& m) {
-  define(m, "find_candidates", samples::candidates, "view", "pixels", "textures", "threads");
-  define(m, "select_samples", samples::select, "view", "candidates", "merits", "belief", "samples");
+  replayable(m, "find_candidates", samples::candidates, "view", "pixels", "textures", "threads");
+  define(m, "select_samples", samples::select, "view", "candidates", "merits", "belief", "samples", "threads");
   define(m, "place_samples", samples::place, "view", "sets", "motions", "velocities", "readout", "placed",
          "readout_jacobians", "depth_jacobians", "threads");
   define(m, "align", align::to_frame, "samples", Optional{"depth_jacobians"}, "bounds", "view", Optional{"trust"},

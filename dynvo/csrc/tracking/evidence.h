@@ -53,11 +53,11 @@ inline float noise_scale_of(const float* misses, const float* belief, const floa
 
 // Returns the roughness and the agreement.
 inline std::tuple<float, float> weigh(const View& view, const View& previous, In<flow::kRows, -1> given,
-                                      In<-1, 7> field, rigid::GivenMatrix matrix, In<-1> belief, Out<kRows, -1> out,
-                                      int threads) {
+                                      In<-1, patches::kCues> own_cues, rigid::GivenMatrix matrix, In<-1> belief,
+                                      Out<kRows, -1> out, int threads) {
   const flow::Table table(view, given);
   const Motion<float> motion = rigid::rounded(matrix.data());
-  view.require_cells(0, field, belief), view.require_cells(1, out);
+  view.require_cells(0, own_cues, belief), view.require_cells(1, out);
   require_alike(2, view.grey, previous.grey);
   for_each_span(view.count, [&](auto span) {
     span.store(&out(kResidualNorm, 0), sqrt(square_length(table.residual(motion, span))));
@@ -70,14 +70,15 @@ inline std::tuple<float, float> weigh(const View& view, const View& previous, In
   parallel_steps(view.count, kLanes, threads, [&](int first) {
     const Span<false> span{first, std::min(kLanes, view.count - first)};
     const Lanes slip = kSlip * noise_scale / span.load(table.row(flow::kInverseSigma));
-    const auto fit = [&](Row row, auto motion_of) {
-      Lanes cues[patches::kCues];
-      frames.write(span, motion_of, cues);
+    Lanes cues[patches::kCues];
+    const auto fit = [&](Row row) {
       for (int c = 0; c < patches::kCues; ++c) span.store(&out(row + c, 0), cues[c]);
       return PatchFit(cues, span.load(view.cell_inverse_depth()), view.noise, slip);
     };
-    const PatchFit world = fit(kWorldPatch, [&](int) { return motion; });
-    const PatchFit own = fit(kOwnPatch, [&](int cell) { return Motion<float>::from_pose(&field(cell, 0)); });
+    frames.write(span, [&](int) { return motion; }, cues);
+    const PatchFit world = fit(kWorldPatch);
+    for (int c = 0; c < patches::kCues; ++c) cues[c] = gather(own_cues.data() + c, span.numbers() * patches::kCues);
+    const PatchFit own = fit(kOwnPatch);
     const Point<Lanes> residual = table.residual(motion, span);
     const Lanes residual_norm = span.load(&out(kResidualNorm, 0)) / noise_scale, better = world.cost - own.cost;
     const Lanes gain = own.hidden ? Lanes{} : world.hidden ? clamp(better, -2, 0.5f) : clamp(better, -2, 2);

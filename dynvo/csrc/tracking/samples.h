@@ -21,7 +21,8 @@ inline void candidates(const View& view, Array<int32_t, -1, -1> pixels, Out<-1, 
   require(pixels.shape(0) * kBlock == size_t(height) && pixels.shape(1) * kBlock == size_t(width) && width > kLanes + 2,
           "the image is not whole blocks");
   parallel_for(height / kBlock, threads, [&](int block) {
-    std::vector<float> best(width), best_y(width);  // down each column of the block's rows
+    float *best = scratch<float>(2 * width), *best_y = best + width;  // down each column of the block's rows
+    best[0] = best_y[0] = best[width - 1] = best_y[width - 1] = 0;
     for (int next = 1; next < width - 1; next += kLanes) {
       const int x = std::min(next, width - 1 - kLanes);
       Lanes most_texture{}, its_y{};
@@ -50,8 +51,8 @@ inline void candidates(const View& view, Array<int32_t, -1, -1> pixels, Out<-1, 
 }
 
 // Fills all but the weights. The pixels have depth.
-inline void take(const View& view, const int32_t* pixels, int count, float* rows) {
-  for_each_span(count, [&](auto span) {
+inline void take(const View& view, const int32_t* pixels, int count, float* rows, int threads = 1) {
+  parallel_spans(count, threads, [&](auto span) {
     const Indices pixel = span.load(pixels), y = truncate((to_lanes(pixel) + 0.5f) / float(view.width));
     const Indices over = pixel - y * view.width,
                   row = y + (over < 0) - (over >= view.width);  // past float32's integers
@@ -69,13 +70,13 @@ inline void take(const View& view, const int32_t* pixels, int count, float* rows
 
 // The candidates of most merit whose cells are believed, as many as `rows` holds at most. Returns how many.
 inline int select(const View& view, Array<const int32_t, -1, -1> candidates, In<-1, -1> merits, In<-1> belief,
-                  NewRows rows) {
+                  NewRows rows, int threads) {
   require_alike(2, candidates, merits);
   view.require_cells(0, belief);
   const int count = candidates.size(), most = rows.shape(0);
   float *weights = scratch<float>(2 * count), *merit = weights + count;
   const Indices last = Indices{} + int(view.owners.size() - 1);
-  for_each_span(count, [&](auto span) {
+  parallel_spans(count, threads, [&](auto span) {
     const Indices pixel = min(max(span.load(candidates.data()), Indices{}), last);
     const Lanes weight = gather(belief.data(), gather(view.owners.data(), pixel));
     span.store(weights, weight),
@@ -96,7 +97,7 @@ inline int select(const View& view, Array<const int32_t, -1, -1> candidates, In<
     pixels[kept] = candidates.data()[i], rows(kept, kWeight) = weights[i];
     kept += load<int32_t>(merit + i) > least;
   }
-  take(view, pixels, kept, rows.data());
+  take(view, pixels, kept, rows.data(), threads);
   return kept;
 }
 

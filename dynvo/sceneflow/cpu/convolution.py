@@ -57,7 +57,8 @@ class Convolution:
         The result goes from `kept`, or 0, to that value as `gate` goes from 0 to 1, as in a GRU.
         With no gate, `kept` is added and the sum rectified, as in a residual block.
         """
-        parts, left = [], self.inputs
+        parts: list[Value] = []
+        left = self.inputs
         for part in x if isinstance(x, list) else [x]:
             if count := min(part.shape[3], left):
                 parts += part.split(count)

@@ -73,7 +73,7 @@ class CpuLite:
         counts = list(map(inputs_read, weights))
         if names not in self.layers:
             weight = np.hstack([weight[:, :count] for weight, count in zip(weights, counts, strict=True)])
-            bias = np.sum([self.state[f"{name}.bias"][gates] for name in names], 0, np.float32)
+            bias = np.array([self.state[f"{name}.bias"][gates] for name in names], np.float32).sum(0)
             self.layers[names] = Convolution(weight, bias, self.int16)
         return self.layers[names](graph, [next(x.split(n)) for x, n in zip(maps, counts, strict=True)])
 
