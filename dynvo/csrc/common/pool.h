@@ -5,6 +5,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <sched.h>
 
 #include <algorithm>
 #include <atomic>
@@ -132,7 +133,21 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   void wake(uint64_t seats) {
     std::unique_lock lock(mutex);
-    asleep &= ~seats, lock.unlock(), woken.notify_all();
+    asleep &= ~seats, lock.unlock();
+    // Linux tends to wake a thread on its waker's core, above all in a virtual machine, and moves it only
+    // milliseconds later. So that core is barred for the moment.
+#ifdef __linux__
+    cpu_set_t allowed, others;
+    if (!seat && !ending && !sched_getaffinity(0, sizeof allowed, &allowed) && CPU_COUNT(&allowed) > 1) {
+      others = allowed;
+      CPU_CLR(sched_getcpu(), &others);
+      for (std::thread& worker : workers) pthread_setaffinity_np(worker.native_handle(), sizeof others, &others);
+      woken.notify_all();
+      for (std::thread& worker : workers) pthread_setaffinity_np(worker.native_handle(), sizeof allowed, &allowed);
+      return;
+    }
+#endif
+    woken.notify_all();
   }
 
   bool take_job() {
