@@ -7,7 +7,7 @@ import numpy as np
 from dynvo.camera import Imu
 from dynvo.direct.frame import Frame
 from dynvo.direct.observability import twist_units
-from dynvo.geometry.se3 import inverse
+from dynvo.geometry.se3 import adjoint, inverse
 from dynvo.localisation.clock import Clock
 from dynvo.localisation.inertial import Inertial
 from dynvo.localisation.keyframe import Keyframe, Query
@@ -167,7 +167,11 @@ class Localiser:
         links = keyframes.measure_links(fix.match, added) if fix.match else {}
         for pair, link in links.items():
             keyframes.graph.add(pair, link)
-        if added is not None and not links:
+        if added is not None and links:
+            to_first = adjoint(np.array([link.T_first_second for link in links.values()]))
+            informations = np.array([link.information for link in links.values()])
+            self._drift.add_keyframe((to_first.mT @ informations @ to_first).sum(0))
+        elif added is not None:
             keyframes.link_loosely(added, fix.covariance + np.diag((WEAK_ABOVE * self._units) ** 2))
         keyframes.local = keyframes.around(self.anchor)
 

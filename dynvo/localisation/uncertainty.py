@@ -77,12 +77,19 @@ class RecentDrift:
 
     def __init__(self) -> None:
         self._distance = self._angle = 0.0
+        self._links = np.zeros(6)  # variances
 
     def add(self, step: np.ndarray, interval: float) -> None:
         distance, angle = (hypot(*part) for part in step.reshape(2, 3).tolist())
         kept = exp(-interval / DRIFT_TIME)
         self._distance, self._angle = kept * self._distance + distance, kept * self._angle + angle
+        self._links *= kept
+
+    def add_keyframe(self, information: np.ndarray) -> None:
+        """Of its links together, for a twist in its camera. Frames that are tracked against it share that."""
+        self._links += np.linalg.inv(information).diagonal()
 
     def covariance(self, depth: float) -> np.ndarray:
         rotation = (ROTATION_DRIFT * self._angle) ** 2
-        return np.diag([rotation * depth**2 + (SCALE_DRIFT * self._distance) ** 2] * 3 + [rotation] * 3)
+        translation = rotation * depth**2 + (SCALE_DRIFT * self._distance) ** 2
+        return np.diag(self._links + ([translation] * 3 + [rotation] * 3))
