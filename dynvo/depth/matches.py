@@ -71,7 +71,7 @@ def match(left: Features, right: Features) -> np.ndarray:
 
 def _agrees_with_neighbours(points: np.ndarray, flows: np.ndarray) -> np.ndarray:
     """A false match lands anywhere, whereas true ones that are close move alike."""
-    distances = np.linalg.norm(points[:, None] - points, axis=2)
-    distances[distances < 5] = np.inf  # itself, and the same corner at another scale
-    near = np.argpartition(distances, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
+    squares = np.add(*(np.square(axis[:, None] - axis) for axis in points.T))
+    squares[squares < 5**2] = np.inf  # itself, and the same corner at another scale
+    near = np.argpartition(squares, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
     return (np.linalg.norm(flows[near] - flows[:, None], axis=2) < 6).sum(1) >= NEIGHBOURS / 2
