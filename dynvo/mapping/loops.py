@@ -3,6 +3,7 @@
 Relocalisation is the same search, where the old keyframe lies in another submap.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ MAX_AXIS_ANGLE = 0.8  # radians between its viewing direction and the camera's
 DETOUR, MIN_DETOUR = 2, 2.5  # the way round is so many times the direct one, plus that change of view
 SAME_VIEW = 0.6  # the change of view within which any keyframe of an earlier visit is a candidate
 SMALL_JUMP = 0.1  # a change of view that tracking against the local map takes up by itself
-SEARCH_INTERVAL = 0.25  # seconds
+SEARCH_INTERVAL, SPREAD_OVER = 0.25, 0.2  # seconds: between two searches, and that one's work may take
 SEARCHES = 3  # after each new keyframe: without any, the view is known
 EAGER_FRAMES = 15  # at the start of a submap, all of which search for an older one
 CONFIRMATIONS = 3  # frames
@@ -45,6 +46,7 @@ class LoopDetector:
         self._localiser, self._keyframes, self._close_loops = localiser, localiser.keyframes, close_loops
         self._places = Places(self._keyframes)
         self._candidate: Candidate | None = None
+        self._proposing: Iterator[None] | None = None  # a search that is under way
         # For each keyframe: at least the length of the way that leads to it, along links and across losses.
         self._way = np.zeros(len(self._keyframes.submaps))
         self._submap, self._frames = 0, 0  # the camera's, and for how long it has been there
@@ -73,16 +75,22 @@ class LoopDetector:
         if localiser.submaps.current != self._submap:
             self._blind = self._blind + max(time - self._measured, 0) if localiser.submaps.current else 0
             self._submap, self._frames = localiser.submaps.current, 0
-            candidate, self._contest = None, Contest()
+            candidate, self._contest, self._proposing = None, Contest(), None
         if not localiser.fix.measured or not self._keyframes.local.numbers:
+            self._proposing = None
             return None
         self._frames, self._measured = self._frames + 1, time
         if candidate:
             return self._confirm(candidate)
         eager = self._contest.wins or (self._submap and self._frames <= EAGER_FRAMES)
-        if eager or ((self._submap or self._searches) and time - self._searched >= SEARCH_INTERVAL):
+        is_due = (self._submap or self._searches) and time - self._searched >= SEARCH_INTERVAL
+        if not self._proposing and (eager or is_due):
             self._searched, self._searches = time, max(self._searches - 1, 0)
-            self._candidate = self._propose(belief)
+            self._proposing = self._propose(belief)
+        for _ in self._proposing or ():
+            if not eager and time - self._searched < SPREAD_OVER:
+                return None
+        self._proposing = None
         return None
 
     def _candidates(self) -> np.ndarray:
@@ -104,17 +112,24 @@ class LoopDetector:
         chosen = (submaps < self._submap) | (near & (loop | (submaps > self._submap)))
         return numbers[chosen][direct[chosen].argsort(kind="stable")]
 
-    def _propose(self, belief: np.ndarray) -> Candidate | None:
-        submaps, localiser, candidates = self._keyframes.submaps, self._localiser, self._candidates()
-        matches = self._places.recognise(localiser.query, belief, candidates) if len(candidates) else []
-        plausible = [match for match in matches if self._drift(match) < MAX_DRIFT]
+    def _propose(self, belief: np.ndarray) -> Iterator[None]:
+        """Sets the candidate, by the frame at which it starts. It yields between pieces of its work."""
+        query, pose = self._localiser.query, self._localiser.fix.T_world_camera
+        if len(candidates := self._candidates()):
+            matches = yield from self._places.recognise(query, belief, candidates)
+        else:
+            matches = []
+        self._candidate = self._choose(matches, pose, candidates)
+
+    def _choose(self, matches: list[Match], pose: np.ndarray, candidates: np.ndarray) -> Candidate | None:
+        submaps = self._keyframes.submaps
+        plausible = [match for match in matches if self._drift(match, pose) < MAX_DRIFT]
         elsewhere = [match for match in matches if submaps[match.keyframes[0].number] != self._submap]
-        pose = localiser.fix.T_world_camera
         if not (match := self._contest.winner(plausible or elsewhere, submaps, pose)):
             return None
-        if not plausible and (self._contest.has_had_rivals or not self._is_within_reach(match)):
+        if not plausible and (self._contest.has_had_rivals or not self._is_within_reach(match, pose)):
             return None
-        number, inverse_depth = match.keyframes[0].number, localiser.query.frame.mean_inverse_depth
+        number, inverse_depth = match.keyframes[0].number, match.query.frame.mean_inverse_depth
         jump = view_change(inverse(pose) @ match.T_world_camera, inverse_depth)
         if jump < SMALL_JUMP and number in self._keyframes.local.numbers:  # tracking will link it anyway
             return None
@@ -124,10 +139,9 @@ class LoopDetector:
         needed = CONFIRMATIONS if plausible else SURPRISING_CONFIRMATIONS
         return Candidate(numbers, match.T_world_camera @ inverse(pose), needed - 1, needed // 3)
 
-    def _drift(self, match: Match) -> float:
+    def _drift(self, match: Match, pose: np.ndarray) -> float:
         """The Mahalanobis distance of the jump that the match asks for."""
         keyframes, localiser, number = self._keyframes, self._localiser, match.keyframes[0].number
-        pose = localiser.fix.T_world_camera
         ways, submap = [(localiser.anchor, number)], keyframes.submaps[number]
         if submap != self._submap:  # back to where this submap began, and on from where that one was left
             first = int((keyframes.submaps == self._submap).argmax())
@@ -144,9 +158,9 @@ class LoopDetector:
         jump = to_vector(inverse(pose) @ match.T_world_camera)
         return float(np.sqrt(jump @ np.linalg.solve(covariance, jump)))
 
-    def _is_within_reach(self, match: Match) -> bool:
+    def _is_within_reach(self, match: Match, pose: np.ndarray) -> bool:
         """Whether the camera can have been carried there. If not, it is a twin of the true place."""
-        distance = np.linalg.norm((match.T_world_camera - self._localiser.fix.T_world_camera)[:3, 3])
+        distance = np.linalg.norm((match.T_world_camera - pose)[:3, 3])
         depths = CARRIED_SLACK + DRIFT_SHARE * self._way[match.keyframes[0].number]
         return bool(distance < CARRIED_SPEED * self._blind + depths / match.query.frame.mean_inverse_depth)
 

@@ -1,5 +1,7 @@
 """Place recognition: which old keyframe the camera is at, in its own submap or in another."""
 
+from collections.abc import Generator
+
 import numpy as np
 
 from dynvo.geometry.se3 import inverse
@@ -28,26 +30,36 @@ class Places:
         for number in keyframes.kept:
             self._describe(number)
 
-    def recognise(self, query: Query, belief: np.ndarray, candidates: np.ndarray) -> list[Match]:
-        """The frame at each of the places that look most like it. The likeliest candidates come first."""
+    def recognise(
+        self, query: Query, belief: np.ndarray, candidates: np.ndarray
+    ) -> Generator[None, None, list[Match]]:
+        """The frame at each of the places that look most like it. The likeliest candidates come first.
+
+        It yields between pieces of that work, which may so be spread over frames.
+        """
         keyframes = self._keyframes
         if len(self._described) > MOST_STALE * len(keyframes.kept):
             self._described &= keyframes.kept.keys()
             self._index.keep_only(list(self._described))
         for number in [n for n in candidates.tolist() if n not in self._described][:DESCRIBED_AT_ONCE]:
-            self._describe(number)
+            if number in keyframes.kept:
+                self._describe(number)
+                yield
         corners = frame_corners(query.frame, belief)
         votes = self._index.votes(corners.descriptors, len(keyframes.submaps))[candidates]
         least, matches = max(MIN_VOTES, RIVAL_VOTES * votes.max()), []
         for _ in range(TRIED_AT_ONCE):
             if votes.max() < least:
                 break
+            yield
             number = candidates[votes.argmax()]
             T_best_other = (
                 inverse(keyframes.T_world_keyframe[number]) @ keyframes.T_world_keyframe[candidates]
             )
             votes[view_change(T_best_other, keyframes.inverse_depths[number]) < SAME_PLACE] = 0
-            if match := keyframes.match_corners(keyframes.kept[number], query, corners):
+            if (old := keyframes.kept.get(number)) and (
+                match := keyframes.match_corners(old, query, corners)
+            ):
                 matches.append(match)
         best = max(matches, key=lambda match: match.inlier_ratio, default=None)
         return [match for match in matches if best is None or match is best or self._is_other(match, best)]

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from dynvo import Odometry, open_sequence
+from dynvo.evaluation.camera import compare_paths
 from dynvo.geometry.se3 import inverse
 
 WALKERS = 450  # the frame of crowd that goes with the first of desk
@@ -23,10 +24,10 @@ def test_the_path_holds_and_its_covariance_is_honest(shared):
         results.append(
             odometry.track(image, np.where(walkers, 0.45 * front.depth, behind.depth), time=behind.time)
         )
-    given = desk.truth()
-    truth = given.poses[given.times.searchsorted([result.time for result in results])]
-    poses = np.array([result.pose for result in results])
-    found, true = (inverse(path[:-15]) @ path[15:] for path in (poses, truth))
+    times, poses = (np.array([getattr(result, name) for result in results]) for name in ("time", "pose"))
+    compared = compare_paths(times, poses, desk.truth())
+    assert compared.scores["ate_m"] < 0.035
+    found, true = (inverse(path[:-15]) @ path[15:] for path in (poses, compared.truth))
     errors = np.linalg.norm((found - true)[:, :3, 3], axis=1)
     sigmas = np.sqrt([result.covariance[:3, :3].trace() for result in results[15:]])
-    assert errors.max() < 0.12 and np.mean(errors < 3 * sigmas) > 0.95
+    assert np.mean(errors < 3 * sigmas) > 0.95

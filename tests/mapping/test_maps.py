@@ -53,6 +53,16 @@ def test_a_loop_is_closed_alike_in_every_run_and_odom_pose_does_not_follow(ring)
     assert np.abs(np.subtract(*map(to_vector, steps))).max() < 0.03  # the jump of 10 cm is spread out
 
 
+def test_a_map_at_its_limit_thins_out_evenly_and_still_closes_the_loop(ring, tmp_path):
+    camera, views = ring
+    odometry = Odometry(camera, Config(device="cpu", max_keyframes=30))
+    follow(odometry, views, 0.15)
+    odometry.save_map(tmp_path / "map")
+    kept, described = np.flatnonzero(read_map(tmp_path / "map").sample_counts), odometry.describe()
+    assert len(kept) <= 30 and kept[0] == 0 and np.diff(kept).max() < 8
+    assert described["loops"] == 1 and "max_keyframes" in described["notes"][0]
+
+
 def test_hallways_that_only_look_alike_close_no_loop():
     scene = hallways([(0, 0), (0, 1), (1, 1), (1, 0), (2, 0), (2, 1)], block=5, repeated=True)
     run = track(scene, np.arange(0, scene.duration, 0.2))
