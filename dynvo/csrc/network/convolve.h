@@ -1,6 +1,6 @@
 // Convolution of small maps, fused with what follows it. See sceneflow/cpu/convolution.py.
 //
-// The input is first copied into a map with a border of zeros, as float32 or quantised to int16.
+// Each thread copies the rows that it needs into a map with a border of zeros, as float32 or quantised to int16.
 // Outputs are then made a block of tiles at a time, so that all but the weights stay in the L1 cache.
 // A tile is one pixel, or 2×2 of them by Winograd's F(2×2, 3×3), which multiplies 16 times instead of 36.
 #pragma once
@@ -101,6 +101,8 @@ struct Input {
     return whole_lanes(end);
   }
 };
+
+inline std::atomic<uint64_t> calls{0};
 
 struct Layer {
   Input input;
@@ -325,10 +327,19 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
     }
   }
 
+  // This thread's own copy of the input, with the rows that a block needs. A shared one would go from cache to cache.
+  const Item* bordered_for(int first, float gain, uint64_t call) const {
+    const int rows = before + input.height + after;
+    Item* bordered = scratch<Item, 3>(down * rows + kPerVector);  // the transform may read past the last pixel
+    uint64_t* copied_by = scratch<uint64_t, 3>(rows);             // of each row: the call that last copied it
+    const int last = start_of((std::min(first + kBlock, tiles) - 1) / columns) * stride + before + after;
+    for (int y = start_of(first / columns) * stride; y <= last; ++y)
+      if (std::exchange(copied_by[y], call) != call) copy_row(y - before, gain, bordered + y * down);
+    return bordered;
+  }
+
   void run(int threads) const {
     check();
-    // The transform loads whole vectors, so it may read past the last pixel.
-    Item* bordered = scratch<Item, 1>(down * (before + input.height + after) + kPerVector);
     int32_t largest = 0x0d800000;  // 2⁻¹⁰⁰, so that a map of zeros has a scale too
     if constexpr (kQuantised) {
       int32_t* of_rows = scratch<int32_t>(input.height);
@@ -339,10 +350,9 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
       for (int y = 0; y < input.height; ++y) largest = std::max(largest, of_rows[y]);
     }
     const float unit = load<float>(&largest) / kMaxInput;
-    parallel_for(before + input.height + after, threads,
-                 [&](int y) { copy_row(y - before, 1 / unit, bordered + y * down); });
-    parallel_steps(tiles, kBlock, threads,
-                   [&](int first) { make_block(bordered, first, unit, scratch<Item>(16 * kBlock * pitch)); });
+    parallel_steps(tiles, kBlock, threads, [this, unit, call = ++calls](int first) {
+      make_block(bordered_for(first, 1 / unit, call), first, unit, scratch<Item>(16 * kBlock * pitch));
+    });
   }
 };
 
