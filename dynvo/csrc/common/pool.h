@@ -36,11 +36,14 @@ inline void relax(unsigned turn) {
 #endif
 }
 
+// A range holds its end in the upper half, and its beginning in the lower.
+inline bool has_items(uint64_t range) { return uint32_t(range) < range >> 32; }
+
 // Each seat has a share of the items, the same in every loop, so that they are mostly in its cache already.
 struct Loop {
   using Body = void (*)(const void* context, int begin, int end);
   struct alignas(64) Share {
-    std::atomic<uint64_t> range{0};  // its end, then its beginning
+    std::atomic<uint64_t> range{0};
   };
 
   Share shares[kSeats];
@@ -52,9 +55,9 @@ struct Loop {
   bool work(int seat) noexcept {
     const int count = seats.load(std::memory_order_relaxed);
     int done = 0;
-    for (int n = 0; n < count && seat < count; ++n) {
+    for (int n = 0; n < count; ++n) {
       std::atomic<uint64_t>& share = shares[(seat + n) % count].range;
-      for (uint64_t range = share; uint32_t(range) < range >> 32;) {
+      for (uint64_t range = share; has_items(range);) {
         const uint64_t begin = uint32_t(range), end = range >> 32, size = (end - begin + 2) / 3;
         if (!share.compare_exchange_weak(range, n ? range - (size << 32) : range + size)) continue;
         const int first = n ? end - size : begin;
@@ -110,7 +113,11 @@ class Pool : public std::enable_shared_from_this<Pool> {
   bool withdraw(Job* job) { return offered.compare_exchange_strong(job, nullptr); }
 
   // Does what is free of the loops. A kernel must not call this: they would overwrite its scratch memory.
-  bool help() { return loops[0].work(seat) || loops[1].work(seat); }
+  bool help() {
+    // It watches only its own shares: each line that it reads costs the loop's caller a cache miss.
+    return std::any_of(loops, loops + 2,
+                       [](Loop& loop) { return has_items(loop.shares[seat].range) && loop.work(seat); });
+  }
 
  private:
   static inline thread_local std::shared_ptr<Pool> owned;
