@@ -27,6 +27,10 @@ MIN_OVERLAP = 0.15
 GOOD_OVERLAP = 0.6  # of the best one
 ONE_VISIT = 12  # keyframes in a row
 DEPTH_FIRST, FAINT_BRIGHTNESS = [(2, 1, 8), (0, 1, 0)], 2.0  # passes, and their sigma of brightness
+THOROUGH = [
+    (1, 2, 8),
+    (0, 1, 12),
+]  # for a depth sensor's links, or they only repeat the pose that they start at
 BETTER = 1.05  # times the inlier ratio
 READOUT_SIGMA, MIN_READOUT_SIGMA = 0.03, 0.002  # seconds: at first, and at last
 IDENTITY = np.eye(4)
@@ -187,8 +191,9 @@ class Keyframes:
         Otherwise it links them to each other.
         """
         views = []  # a keyframe's number, T_camera_keyframe, and its covariance in this camera
+        passes = FINE if match.query.frame.noise.passive else THOROUGH
         for keyframe in match.keyframes:
-            alone = self.match([keyframe], match.query, match.T_world_camera, passes=FINE)
+            alone = self.match([keyframe], match.query, match.T_world_camera, passes=passes)
             if keyframe.number < len(self.submaps) - ONE_VISIT:  # the path may have drifted since
                 alone = self.led_by_depth(alone)
             if alone.is_valid:
