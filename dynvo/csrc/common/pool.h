@@ -1,7 +1,8 @@
 // The kernels' threads: parallel loops by work stealing, and jobs that run beside Python.
 //
 // A loop has no barrier. Its caller takes whatever no other thread has begun, so a thread that is asleep, busy with
-// a job or without a core holds nobody up. Which thread takes an item must not change its result.
+// a job or without a core holds nobody up, unless it lost its core in the middle of an item.
+// Which thread takes an item must not change its result.
 #pragma once
 
 #include <pthread.h>
@@ -23,8 +24,8 @@ namespace dynvo {
 inline namespace DYNVO_MODULE {
 
 constexpr int kSeats = 64;  // the most threads. The caller has seat 0
-constexpr std::chrono::milliseconds kPatience{
-    2};  // of an idle worker before it sleeps: Python's usual pause is shorter
+// An idle worker sleeps after this, which is longer than Python's usual pause between two kernels.
+constexpr std::chrono::milliseconds kPatience{2};
 
 // One turn of a busy wait. Now and then it offers the core to any other thread that wants it.
 inline void relax(unsigned turn) {
@@ -92,6 +93,7 @@ class Pool : public std::enable_shared_from_this<Pool> {
   // `body` must not throw, or run a loop on several threads itself.
   void run(int count, int threads, Loop::Body body, const void* context) {
     const int own = seat, seats = std::max(std::min({threads, count, kSeats}), own + 1);
+    hire(seats);
     Loop& loop = loops[own > 0];
     loop.body = body, loop.context = context;
     loop.unfinished.store(count, std::memory_order_relaxed), loop.seats.store(seats, std::memory_order_relaxed);
@@ -104,9 +106,10 @@ class Pool : public std::enable_shared_from_this<Pool> {
 
   // Hands a job, which must not throw, to the first worker. False if that still has another to take.
   bool offer(Job* job, int threads) {
+    threads = std::min(threads, kSeats), hire(threads);
     Job* none = nullptr;
     if (threads < 2 || !offered.compare_exchange_strong(none, job)) return false;
-    return summon(std::min(threads, kSeats)), true;
+    return summon(threads), true;
   }
 
   // False if the worker has taken it.
@@ -132,9 +135,13 @@ class Pool : public std::enable_shared_from_this<Pool> {
   std::condition_variable woken;
   std::vector<std::thread> workers;
 
-  void summon(int seats) {
+  // This may throw, so it comes before any work is shown.
+  void hire(int seats) {
     if (!seat)
       while (int(workers.size()) + 1 < seats) workers.emplace_back(&Pool::serve, this, workers.size() + 1);
+  }
+
+  void summon(int seats) {
     if (const uint64_t wanted = ~uint64_t{0} >> (kSeats - seats); asleep & wanted) wake(wanted);
   }
 
