@@ -169,7 +169,11 @@ class Odometry:
         segmentation = self._segmentation = segmenter.segment(frame, encoded, prediction, movers)
         static = segmentation.static
 
-        with self._watch.step("camera"):
+        with (
+            self._watch.step("objects"),
+            objects.looking(measurement, segmentation),
+            self._watch.step("camera"),
+        ):
             fix = localiser.locate(segmentation, measurement.fault)
             if fix.measured and static.is_valid:
                 self._intake.calibrate(static.samples, segmentation.flow.previous, static.alignment.motion)
@@ -181,7 +185,7 @@ class Odometry:
                 objects.coast(measurement, frame)
             else:
                 measurement = measurement._replace(interval=localiser.clock.interval)
-                objects.update(measurement, segmentation, fix.T_previous_camera, fix.T_world_camera)
+                objects.update(measurement, fix.T_previous_camera, fix.T_world_camera)
 
     def _result(self) -> Result:
         localiser, fix, frame = self._localiser, self._localiser.fix, self._localiser.query.frame

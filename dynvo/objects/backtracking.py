@@ -24,10 +24,10 @@ def trace_back(
         track["traced_back"] = True
         for then in [then for then in past if then.frame.time < track["born"][0]][::-1][:FRAMES]:
             since = steps(track, track["centre"], now.frame.time - then.frame.time)
-            motion, claims = inverse(now.T_odom_camera) @ since @ then.T_odom_camera, np.empty_like(own)
-            kernels.claim_cells(then.frame.view, now.frame.view, own, np.ones(1, bool), motion, claims)
-            claims[then.rows != NONE] = 0
-            if claims.sum() <= LEAST_SHARE * track["cells"][0]:
+            motion, found = inverse(now.T_odom_camera) @ since @ then.T_odom_camera, np.empty_like(own)
+            kernels.follow_cells(then.frame.view, now.frame.view, own, np.ones(1, bool), motion, found)
+            found[then.rows != NONE] = 0
+            if found.sum() <= LEAST_SHARE * track["cells"][0]:
                 break
-            runs = masks.encode(then.frame, lens, masks.label_pixels(then._replace(rows=claims - 1)))
+            runs = masks.encode(then.frame, lens, masks.label_pixels(then._replace(rows=found - 1)))
             yield track, then, masks.as_mask(lens, runs, [1], track["serial"])

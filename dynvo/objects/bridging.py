@@ -1,6 +1,4 @@
-"""Where a mover was while it was hidden between two sightings."""
-
-from itertools import product
+"""Where a mover was while it was hidden, in part or wholly between two sightings."""
 
 import numpy as np
 
@@ -8,8 +6,27 @@ from dynvo.geometry.se3 import inverse, transform
 from dynvo.imaging.lens import Lens
 from dynvo.objects.reports import Frames
 
-CORNERS = np.array(list(product((-0.5, 0.5), repeat=3)))
+# Points round a body in its unit box. Its corners are mostly empty, so they lie on an upright cylinder.
+RIM = np.array([(np.cos(a), y, np.sin(a)) for a in np.arange(12) * np.pi / 6 for y in (-1, 1)]) / 2
+MOSTLY_HIDDEN = (
+    0.35  # the share of a whole body's box in the image, under which the box in view does not stand for it
+)
 ACCELERATION = 3.0  # m/s² that it may have had meanwhile, unseen
+
+
+def _whole_boxes(states: np.ndarray, frames: Frames, lens: Lens) -> tuple[np.ndarray, np.ndarray]:
+    """`Lens.boxes_round` the whole body."""
+    T_odom_camera = np.array([frames[time].T_odom_camera for time in states["time"].tolist()])
+    rim = states["centre"][:, None] + RIM * states["size"][:, None] @ states["axes"].mT
+    return lens.boxes_round(transform(inverse(T_odom_camera), rim))
+
+
+def complete_boxes(states: np.ndarray, frames: Frames, lens: Lens) -> None:
+    """In place: one mover's smoothed rows that show little of it get a box round the whole body."""
+    boxes, (whole, _) = states["box"], _whole_boxes(states, frames, lens)
+    whole = np.hstack([np.minimum(whole, boxes)[:, :2], np.maximum(whole, boxes)[:, 2:]])
+    shown, due = ((corners[:, 2:] - corners[:, :2]).prod(1) for corners in (boxes, whole))
+    states["box"] = np.where((shown < MOSTLY_HIDDEN * due)[:, None], whole, boxes)
 
 
 def bridged(states: np.ndarray, frames: Frames, times: np.ndarray, lens: Lens) -> np.ndarray:
@@ -28,9 +45,7 @@ def bridged(states: np.ndarray, frames: Frames, times: np.ndarray, lens: Lens) -
         for name in ("centre", "velocity", "angular_velocity"):
             hidden[name] = a[name] + share * (b[name] - a[name])
         hidden["centre"] += gap * share * (1 - share) * (a["velocity"] - b["velocity"]) / 2
-        corners = hidden["centre"][:, None] + CORNERS * a["size"] @ a["axes"].T
-        corners = transform(inverse(np.array([frames[time].T_odom_camera for time in between])), corners)
-        hidden["box"], in_view = lens.boxes_round(corners)
+        hidden["box"], in_view = _whole_boxes(hidden, frames, lens)
         rows.append(hidden[in_view])
     joined = np.concatenate(rows)
     return joined[joined["time"].argsort()]

@@ -6,17 +6,18 @@ from typing import NamedTuple
 import numpy as np
 
 from dynvo.direct.frame import Frame
-from dynvo.runtime.native import kernels, threads
+from dynvo.runtime.native import kernels
 from dynvo.segmentation.segmenter import Segmentation
 from dynvo.segmentation.surfaces import Surfaces
 
-CUES = 48  # csrc/tracking/cues.h lists them
+CUES = 64  # csrc/tracking/cues.h lists them
 STATE = 16  # channels that the network keeps for each cell from frame to frame
 STATE_KEPT = 0.9  # a frame, so that the state cannot build up beyond what a training clip shows
 # The drift's length, the parallax's error and the world's flow; the sigmas of the depth and of the flow.
 TRACK_LEVEL_CUES = [7, 11, 12, 38, 39]
 EMBEDDING_CUES = [43, 46]
-RIGHT_CUES, SIDEWAYS_CUES = slice(41, 44), [0, 1, 41]  # those against the next cell; those with a sign in x
+# Those against the next cell to the right, and those with a sign in x.
+RIGHT_CUES, SIDEWAYS_CUES = [41, 42, 43, 60, 61], [0, 1, 41, 48, 49, 52]
 DRIFT_TIME = 0.3  # seconds over which a cell's residual flow is summed: motion adds up, and noise does not
 
 
@@ -24,7 +25,8 @@ class Cues(NamedTuple):
     values: np.ndarray  # rows × columns × (CUES + STATE)
     sources: np.ndarray  # N×4: the previous frame's cells that each cell's surface came from
     weights: np.ndarray  # N×4: their shares, which sum to less than 1
-    drift: np.ndarray  # N×3: the residual flow so far, in pixels and in sigmas of inverse depth
+    # N×5 sums over frames: the residual flow, in pixels and sigmas of inverse depth, and the pixels' own.
+    drift: np.ndarray
 
 
 def describe_cells(
@@ -33,12 +35,11 @@ def describe_cells(
     sigma: np.ndarray | None,
     old: Frame,
     T_old_camera: np.ndarray,
-    before: Cues | None,
-    state: np.ndarray,
-) -> Cues:
-    """`old` is a frame from a while ago. `sigma` is that of each pixel's inverse depth.
+    before: tuple[np.ndarray, np.ndarray] | None,
+) -> "tuple[Cues, kernels.Call]":
+    """With the call that fills them. `before` is the previous frame's drift and state.
 
-    The last two are the previous frame's.
+    `old` is a frame from a while ago. `sigma` is that of each pixel's inverse depth.
     """
     flow, clusters, static = segmentation.flow, segmentation.clusters, segmentation.static
     frame, evidence, count = flow.frame, static.evidence, len(flow.field)
@@ -46,9 +47,10 @@ def describe_cells(
         np.empty((*frame.grid, CUES + STATE), np.float32),
         np.empty((count, 4), np.int32),
         np.empty((count, 4), np.float32),
-        np.empty((count, 3), np.float32),
+        np.empty((count, 5), np.float32),
     )
-    kernels.describe_cells(
+    drift, state = before or (np.zeros_like(cues.drift), np.zeros((count, STATE), np.float32))
+    call = kernels.later.describe_cells(
         frame.view,
         flow.previous.view,
         old.view,
@@ -66,11 +68,11 @@ def describe_cells(
         frame.mean_inverse_depth,
         (exp(-min(flow.interval, DRIFT_TIME / 2) / DRIFT_TIME), STATE_KEPT),
         state,
-        before.drift if before else np.zeros_like(cues.drift),
+        drift,
         cues.drift,
         cues.sources,
         cues.weights,
         cues.values.reshape(count, -1),
-        threads(),
+        0,
     )
-    return cues
+    return cues, call

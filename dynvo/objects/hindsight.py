@@ -7,7 +7,7 @@ import numpy as np
 
 from dynvo.imaging.lens import Lens
 from dynvo.objects.appearance import likeness
-from dynvo.objects.bridging import bridged
+from dynvo.objects.bridging import bridged, complete_boxes
 from dynvo.objects.reports import Frames, movers_by_time
 from dynvo.objects.smoothing import smooth
 from dynvo.objects.tracks import LIKELY, NONE, length
@@ -15,7 +15,9 @@ from dynvo.result import STATIC, UNKNOWN, Mask, MovingObject
 
 DOUBT_TIME = 0.4  # seconds for which a mover may have been in doubt before it was likely
 PART_FRAMES = 15  # with an id, after which a track that merges with another was no mere part of it
-AKIN_SHARE = 0.3
+AKIN_SHARE = 0.3  # of its cells
+TOUCH, ALL_ALONG = 0.35, 0.8  # shares of the two tracks' widths, and of its cells
+PART_VARIANCE = 10  # times its own: a part, such as a limb, has a motion of its own
 LEAST_ROWS = 3  # of a mover that is kept
 HANDOVER = 1.5  # seconds for which both fragments may show, on the two sides of what hides the rest
 LONGEST_GAP = 3.0  # seconds between two fragments of one mover
@@ -47,18 +49,39 @@ class Hindsight:
         return self.mask(time, mask).draw()
 
 
-def hosts_of(
-    tracks: dict[int, np.ndarray], merged: dict[int, int], akin: dict[int, Counter[int]]
-) -> dict[int, int]:
-    """The serial of the larger track that each is a part of: it soon went into it, or mostly fitted it."""
+def hosts_of(tracks: dict[int, np.ndarray], merged: dict[int, int]) -> dict[int, int]:
+    """The serial of the larger track that each is a part of.
+
+    It mostly fitted that track, or soon went into it, or did either at times and never left its side.
+    """
     hosts, sizes = {}, {serial: (states["cells"].sum(), serial) for serial, states in tracks.items()}
     for serial, states in tracks.items():
-        fitted = [other for other, count in akin[serial].most_common() if count > AKIN_SHARE * len(states)]
-        if serial in merged and (states["id"] > 0).sum() < PART_FRAMES:
-            fitted.append(merged[serial])
-        if larger := [other for other in fitted if other in sizes and sizes[other] > sizes[serial]]:
-            hosts[serial] = larger[0]
+        cells, akin = states["cells"], states["akin"]
+        shares = Counter({other: cells[akin == other].sum() / cells.sum() for other in set(akin.tolist())})
+        if serial in merged:
+            shares[merged[serial]] += (states["id"] > 0).sum() < PART_FRAMES
+        for other, share in shares.most_common():
+            if (
+                other in sizes
+                and sizes[other] > sizes[serial]
+                and (share > AKIN_SHARE or _touching(states, tracks[other]))
+            ):
+                hosts[serial] = other
+                break
     return hosts
+
+
+def _touching(part: np.ndarray, host: np.ndarray) -> bool:
+    """Whether its box was all along deep in the host's. Where that was hidden, its place is interpolated."""
+    times = part["time"]
+    centres = np.transpose([np.interp(times, host["time"], axis) for axis in host["centre"].T])
+    widths = sum(np.median(states["size"][:, ::2].max(1)) for states in (part, host))
+    near = (
+        (length(part["centre"] - centres) < TOUCH * widths)
+        & (times >= host["time"][0])
+        & (times <= host["time"][-1])
+    )
+    return bool(np.average(near, weights=part["cells"]) > ALL_ALONG)
 
 
 def revise(
@@ -67,9 +90,11 @@ def revise(
     """`Hindsight`'s objects and ids, from each serial's rows and the hosts of those that are parts."""
     pieces = defaultdict(list)
     for serial, states in tracks.items():
+        states = states[_believed(states)]
+        states["variance"] *= PART_VARIANCE if serial in hosts else 1
         while serial in hosts:
             serial = hosts[serial]
-        if len(states := states[_believed(states)]):
+        if len(states):
             pieces[tracks[serial]["id"].max()].append(states)
     pieces.pop(0, None)
     movers = _joined({id: np.concatenate(parts) for id, parts in sorted(pieces.items())})
@@ -82,7 +107,8 @@ def revise(
                 ids[time][serial] = int(id)
             # That it is real is known of the whole track.
             states["id"], states["confidence"] = id, np.percentile(states["confidence"], 75)
-            smooth(states)
+            smooth(states, np.array([frames[time].T_odom_camera[:3, 3] for time in states["time"].tolist()]))
+            complete_boxes(states, frames, lens)
             tables.append(bridged(states, frames, times, lens))
     return movers_by_time(tables, frames), dict(ids)
 

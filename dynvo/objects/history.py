@@ -1,7 +1,6 @@
 """What each track was in every frame, and the movers that are reported from that."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections import defaultdict
 
 import numpy as np
 
@@ -19,7 +18,6 @@ class History:
         self.states: dict[int, list[np.void]] = {}  # by serial: tracks that have had an id, or been merged
         self.waiting: dict[int, list[np.void]] = {}  # the other living ones
         self.hosts: dict[int, int] = {}  # the serial that each merged track became part of
-        self.akin: dict[int, Counter[int]] = defaultdict(Counter)  # frames in which it fitted another track
         self.undecided = {FIRST_FRAME}  # tracks that ended with no id, and may have been movers
         self.patches: dict[float, list[Mask]] = defaultdict(list)  # by time: tracks that were found later
         self.frames: Frames = {}  # those in which any track lived
@@ -29,7 +27,6 @@ class History:
         """Keeps this frame's tracks, and gives the confirmed ones in view."""
         self.lens = lens
         for serial in self.waiting.keys() - set(tracks["serial"].tolist()):
-            self.akin.pop(serial, None)
             if self.waiting.pop(serial)[-1]["confidence"] > LIKELY:
                 self.undecided.add(serial)
         if not len(tracks):
@@ -52,6 +49,7 @@ class History:
             np.divmod(at[own], mask.shape[1]) for at in (ends - mask.lengths, ends - 1)
         )
         state = _states(track)
+        state["middle"] += centres_at(state, time) - state["centre"]
         state["centre"], state["box"] = (
             centres_at(state, time),
             (left.min(), top.min(), right.max(), bottom.max()),
@@ -59,10 +57,6 @@ class History:
         state["id"], state["time"], state["variance"] = 0, time, np.inf
         self._rows(int(state["serial"][0]), named=False).insert(0, state[0])
         self.patches[time].append(mask)
-
-    def note_akin(self, pairs: Iterable[tuple[int, int]]) -> None:
-        for serial, other in pairs:
-            self.akin[serial][other] += 1
 
     def merge(self, serial: int, host: int) -> None:
         self.hosts[serial] = host
@@ -99,9 +93,7 @@ class History:
             serial for serial, rows in self.waiting.items() if rows[-1]["confidence"] > LIKELY
         }
         objects, ids = (
-            revise(tables, hosts_of(tables, self.hosts, self.akin), self.frames, self.lens)
-            if self.lens
-            else ({}, {})
+            revise(tables, hosts_of(tables, self.hosts), self.frames, self.lens) if self.lens else ({}, {})
         )
         return Hindsight(objects, ids, undecided, dict(self.patches))
 

@@ -1,5 +1,8 @@
 """From the cells' tracks to the pixels'. Runs are 2×R: lengths and tracks, on the caller's pixels."""
 
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -8,7 +11,7 @@ from dynvo.direct.frame import Frame
 from dynvo.imaging.lens import Lens
 from dynvo.objects.tracks import NONE, Moment
 from dynvo.result import STATIC, UNKNOWN, Mask
-from dynvo.runtime.native import kernels, threads
+from dynvo.runtime.native import beside, kernels, threads
 
 UNUSED = -2  # in place of a track: the caller has masked the pixel out, or it is a hole beside a mover
 
@@ -20,8 +23,8 @@ def label_pixels(moment: Moment) -> np.ndarray:
     return pixels
 
 
-def draw(now: Moment, measurement: Measurement, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each working pixel's track, and the runs. A track with a label gets just that instance's pixels."""
+def draw(now: Moment, measurement: Measurement, labels: np.ndarray) -> np.ndarray:
+    """Each working pixel's track. A track with a label gets just that instance's pixels."""
     pixels = label_pixels(now)
     if measurement.instances is not None and labels.any():
         pixels[np.append(labels, [0, 0])[pixels] > 0] = NONE
@@ -29,16 +32,27 @@ def draw(now: Moment, measurement: Measurement, labels: np.ndarray) -> tuple[np.
             pixels[measurement.instances == labels[row]] = row
     if measurement.ignored is not None:
         pixels[measurement.ignored] = UNUSED
-    elif (now.rows == NONE).all():
-        return pixels, one_run(measurement.lens, NONE)
-    return pixels, encode(now.frame, measurement.lens, pixels, measurement.original)
+    return pixels
+
+
+@contextmanager
+def encoding(
+    frame: Frame, lens: Lens, pixels: np.ndarray, image: np.ndarray | None = None
+) -> Iterator[Callable[[], np.ndarray]]:
+    """Beside the block, after which what it yields gives the runs of these working pixels' tracks.
+
+    Their edges follow the caller's `image`, if given.
+    """
+    runs, count = np.empty((lens.way_back.size, 2), np.int32), np.empty(1, int)
+    planes = None if image is None else np.ascontiguousarray(image).reshape(*lens.shape, -1)
+    with beside([kernels.later.encode_mask(frame.view, pixels, lens.way_back, planes, runs, count, 0)]):
+        yield lambda: runs[: count[0]].T.copy()
 
 
 def encode(frame: Frame, lens: Lens, pixels: np.ndarray, image: np.ndarray | None = None) -> np.ndarray:
-    """The runs of working pixels' tracks. Their edges follow the caller's `image`, if given."""
-    runs = np.empty((lens.way_back.size, 2), np.int32)
-    planes = None if image is None else image.reshape(*lens.shape, -1)
-    return runs[: kernels.encode_mask(frame.view, pixels, lens.way_back, planes, runs, threads())].T.copy()
+    with encoding(frame, lens, pixels, image) as runs:
+        pass
+    return runs()
 
 
 def one_run(lens: Lens, row: int) -> np.ndarray:

@@ -1,9 +1,11 @@
-"""The three learnt models of movers, and their file. pipelines/train_movers.py trains them.
+"""The four learnt models of movers, and their file. pipelines/train_movers.py trains them.
 
 None sees the image or the flow network's insides, so they know no classes and serve any checkpoint.
 """
 
 import json
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from pathlib import Path
 
@@ -39,19 +41,14 @@ class Models:
         self.mix, self.narrow, self.head = map(layer, ("mix", "narrow", "head"))
         self.blocks = [layer(f"blocks.{n}", dilation) for n, dilation in enumerate(DILATIONS)]
         self.graphs = ReplayGraphs()
-        self.tracks, self.pairs = (
+        self.tracks, self.pairs, self.claims = (
             [weights[key] for key in sorted(weights) if key.startswith(name)]
-            for name in ("tracks.", "pairs.")
+            for name in ("tracks.", "pairs.", "claims.")
         )
 
-    def judge_cells(self, cues: Cues) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The recurrent network's N×STATE state, and log-odds that each cell moves and that it is linked.
-
-        Links are N×2: whether the cells to the right and below are of the same mover.
-        """
-        (out,) = self.graphs.run("cells", self._cell_network, cues.values[None])
-        out = out.reshape(-1, STATE + 3)
-        return out[:, :STATE].copy(), out[:, STATE].copy(), out[:, STATE + 1 :].copy()
+    def judging_cells(self, cues: Cues, first: Sequence = ()) -> AbstractContextManager[list[np.ndarray]]:
+        """Runs the recurrent network beside a block, after the `first` calls. `Cells.of` reads its output."""
+        return self.graphs.running("cells", self._cell_network, cues.values[None], first=first)
 
     def _cell_network(self, graph: ReplayGraph, x: Value) -> list[Value]:
         x = self.narrow(graph, self.mix(graph, x, "relu"), "relu")
@@ -62,6 +59,10 @@ class Models:
     def judge_tracks(self, features: np.ndarray) -> np.ndarray:
         """The chance that each is a mover."""
         return 0.5 + 0.5 * np.tanh(perceptron(self.tracks, features) / 2)
+
+    def judge_claims(self, features: np.ndarray) -> np.ndarray:
+        """The log-odds that each claim's cell belongs to its track."""
+        return perceptron(self.claims, features)
 
     def judge_pairs(self, features: np.ndarray) -> np.ndarray:
         """The log-odds that each pair's part belongs to its track."""

@@ -5,6 +5,7 @@ import numpy as np
 from dynvo.direct.alignment import Alignment, align
 from dynvo.direct.frame import Frame
 from dynvo.geometry.se3 import inverse, skew, to_vector, transform
+from dynvo.imaging.grid import CELL
 from dynvo.objects.bodies import Bodies
 from dynvo.objects.tracks import Moment, steps
 from dynvo.segmentation.flow import Flow
@@ -14,6 +15,9 @@ ROTATION_SIGMA = 0.15  # rad/s: rotations faster than this need the pixels to in
 ROTATION_TIME = 0.3  # seconds over which rotations are averaged
 CORRELATION_FACTOR = 10  # samples share their errors: their information counts this many times too much
 GOOD_FIT = 0.6  # an inlier ratio
+LIMB_SPEED = 2.0  # m/s against its body
+AREA_TIME = 1.5  # seconds for which a body's area is remembered
+SHIFT_SIGMA = 0.1  # of a body's size: its middle in view wanders over it
 PASSES = [(1, 1, 3), (0, 1, 4)]
 
 
@@ -59,11 +63,18 @@ def measure(
     inlier_ratio = (found.inliers.agreeing + 1) / (found.inliers.in_view + 2)
     noise *= np.maximum(GOOD_FIT / inlier_ratio, 1)[:, None, None] ** 4
 
+    # The little that shows of a hidden body may be a limb, which has a speed of its own.
+    area = bodies.cells * (CELL * bodies.pixel) ** 2
+    tracks["area"] = np.maximum(area, tracks["area"] * np.exp(-interval / AREA_TIME))
+    limb_sigma = LIMB_SPEED * (1 - area / tracks["area"]) ** 2 * interval
+    noise += limb_sigma[:, None, None] ** 2 * np.eye(3)
+
     T_odom_then = T_odom_previous @ found.motion
     translation = middle - transform(T_odom_then, bodies.middle[:, None])[:, 0]
     gain = covariance @ np.linalg.inv(covariance + noise / interval**2)
     tracks["velocity"] += (gain @ (translation / interval - tracks["velocity"])[..., None])[..., 0]
     tracks["covariance"] = covariance - gain @ covariance
+    _follow_middle(tracks, middle, frame.noise.inverse_depth * bodies.middle[:, 2] ** 2, gone.clip(1e-3))
     tracks["travel"] += translation
     # Rotations fade, since a body seen from one side only seems to make most of them.
     rotation = to_vector(T_odom_camera @ inverse(T_odom_then))[:, 3:] / interval
@@ -75,6 +86,19 @@ def measure(
         rotation - 1.3 * tracks["angular_velocity"]
     )
     return found
+
+
+def _follow_middle(tracks: np.ndarray, middle: np.ndarray, depth_sigma: np.ndarray, gone: np.ndarray) -> None:
+    """In place. A blank body's pixels say so little that even the shift of its middle corrects its velocity.
+
+    Those shifts share their errors, so the covariance stays as it is.
+    """
+    surprise = (middle - tracks["middle"]) / gone[:, None] - tracks["velocity"]
+    sigma = (SHIFT_SIGMA * tracks["size"].max(1) + depth_sigma) / gone
+    variance = np.where(tracks["frames"] > 1, sigma**2 + np.vecdot(surprise, surprise) / 4, 1e12)  # Cauchy
+    gain = tracks["covariance"] @ np.linalg.inv(tracks["covariance"] + variance[:, None, None] * np.eye(3))
+    tracks["velocity"] += (gain @ surprise[..., None])[..., 0]
+    tracks["middle"] = middle
 
 
 def _resolution(frame: Frame, points: np.ndarray) -> np.ndarray:

@@ -5,12 +5,14 @@ from math import hypot
 
 import numpy as np
 
-from dynvo.geometry.se3 import skew, transform
+from dynvo.geometry.se3 import inverse, skew, transform
 from dynvo.objects.bodies import Bodies
 from dynvo.objects.tracks import Moment, centres_at, length, speed_in_sigmas
 
 GROWTH_TIME, SHRINK_TIME = 0.15, 1.5  # seconds: a body that looks smaller is more likely partly hidden
-FEET = 0.25  # of a body's height: a smaller gap to the ground is its feet or wheels
+# Of a body's height: a smaller gap to the ground is its feet or wheels, or may be its hidden lower part.
+FEET, LEGS = 0.25, 1.5
+UNDER = np.array([0.4, 0.6, 0.8])  # shares of that gap
 
 
 class Ground:
@@ -46,7 +48,13 @@ def fit_boxes(tracks: np.ndarray, bodies: Bodies, now: Moment, ground: Ground) -
     points = transform(T_odom_camera, bodies.outline) @ axes
     low, high = points.min(1), points.max(1)
     gap, height = ground.level - high[:, 1], high[:, 1] - low[:, 1]
-    stands = (gap > 0) & (gap < np.where(bodies.cut[:, 3], 1.5, FEET) * height)  # it may go on below the view
+    stands = (gap > 0) & (gap < LEGS * height)
+    if (raised := stands & (gap > FEET * height)).any():  # unless the camera sees through under it
+        drops = (ground.level - tracks["middle"] @ down)[:, None] - gap[:, None] * UNDER
+        under = (tracks["middle"][:, None] + drops[..., None] * down).astype(np.float32)
+        line = now.frame.trace(np.tile(inverse(T_odom_camera), (len(tracks), 1, 1)), under)
+        clear = line.inside & ~line.alike & (now.frame.cells[2, line.cells] < line.inverse_depth)
+        stands &= ~raised | (clear.mean(1) < 0.5)
     high[stands, 1] = ground.level
     tracks["extent"] = extent = high - low
 

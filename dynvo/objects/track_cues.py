@@ -11,12 +11,11 @@ import numpy as np
 from dynvo.direct.alignment import MEASURE_ONLY, Alignment, align
 from dynvo.geometry.se3 import inverse, transform
 from dynvo.objects.bodies import Bodies
-from dynvo.objects.cell_cues import TRACK_LEVEL_CUES, Cues
+from dynvo.objects.cell_cues import TRACK_LEVEL_CUES
+from dynvo.objects.cells import Cells
 from dynvo.objects.motion import CORRELATION_FACTOR, prior_about
 from dynvo.objects.tracks import Moment, length, speed_in_sigmas, steps
 from dynvo.runtime.native import kernels
-from dynvo.segmentation.segmenter import Segmentation
-from dynvo.segmentation.surfaces import Surfaces
 
 SLIP = 1.5  # working pixels by which the camera's own motion may miss a static surface
 PASSES = [(2, 2, 3), (1, 2, 3), (0, 1, 2)]
@@ -79,9 +78,9 @@ def compare(
             0.95 * went.inliers.agreeing, 0.7 * fixed.inliers.in_view
         )
     lately, since, vacant, changed = signs
-    return Comparison(
-        lately, since, vacant, changed, inliers, (speed_in_sigmas(tracks) < 2) & (since < 0.1), carried
-    )
+    # A body that goes out of sight has an uncertain speed too, but it has not stopped.
+    stopped = (speed_in_sigmas(tracks) < 2) & (since < 0.1) & (span * length(tracks["velocity"]) < 4 * slip)
+    return Comparison(lately, since, vacant, changed, inliers, stopped, carried)
 
 
 def describe_tracks(
@@ -89,15 +88,13 @@ def describe_tracks(
     bodies: Bodies,
     comparison: Comparison,
     gaps: np.ndarray,
-    segmentation: Segmentation,
-    surfaces: Surfaces,
-    cells: Cues,
-    log_odds: np.ndarray,
+    cells: Cells,
 ) -> Sightings:
     """The features are this frame's cues and their running averages, which it updates in place.
 
-    `gaps` are the bodies' heights above the ground, and `log_odds` the cell network's.
+    `gaps` are the bodies' heights above the ground.
     """
+    segmentation, surfaces, log_odds = cells.segmentation, cells.surfaces, cells.log_odds
     static, frames, speed = segmentation.static, tracks["frames"], length(tracks["velocity"])
     surprise = length(tracks["measured"][:, :3] - tracks["velocity"]) / (speed + 0.1)
     unbounded = [
@@ -112,11 +109,11 @@ def describe_tracks(
         np.where(np.isnan(gaps), -4, 2 * gaps),
     ]
     shares = comparison.vacant, comparison.changed, comparison.inliers, bodies.cut.any(1)
-    of_cells = cells.values.reshape(len(log_odds), -1)[:, TRACK_LEVEL_CUES]
+    of_cells = cells.cues.values.reshape(len(log_odds), -1)[:, TRACK_LEVEL_CUES]
     of_cells = bodies.mean(np.column_stack([log_odds.clip(-8, 8) / 4, np.tanh(log_odds / 2), of_cells]))
     # A shadow or a picture lies flush with its surroundings, and a lens's error changes smoothly.
     borders = np.empty((len(tracks), 2))
-    kernels.describe_borders(surfaces.frame.view, bodies.of_cell, surfaces.ground, cells.drift, borders)
+    kernels.describe_borders(surfaces.frame.view, bodies.of_cell, surfaces.ground, cells.cues.drift, borders)
     # Where the camera's own motion is wrong, anything may seem to move.
     of_frame = np.tile(
         [static.evidence.agreement, static.inlier_ratio, (log_odds > 0).mean()], (len(tracks), 1)

@@ -24,6 +24,7 @@ STATE = np.dtype(
         ("confidence", float),
         ("cells", int),
         ("centre", float, 3),
+        ("middle", float, 3),  # of its surface in view
         ("axes", float, (3, 3)),  # columns: its right, down and forward
         ("size", float, 3),
         ("extent", float, 3),  # along those axes, of what is in view now
@@ -34,6 +35,7 @@ STATE = np.dtype(
         ("measured", float, 6),  # both velocities, by this frame alone
         ("variance", float),  # of that velocity, summed over the axes
         ("stopped", bool),
+        ("akin", int),  # the serial of a larger track that it seems a part of, or 0
         ("colours", np.float32, COLOURS),
     ]
 )
@@ -44,6 +46,8 @@ TRACK = np.dtype(
         ("traced_back", bool),  # into the frames before that
         ("frames", int),  # in which it was seen
         ("travel", float, 3),  # since the first
+        ("area", float),  # square metres: the most of it that was in view lately
+        ("drift", float, 3),  # its cells' mean `Cues.drift`
         ("averages", np.float32, (2, TRACK_CUES)),  # of its cues: over a few frames, and over many
         ("sure_frames", int),
         ("established", bool),  # it has moved so plainly that it stays a mover if it stops

@@ -33,7 +33,7 @@ class Clip:
 
     def __init__(self, seed: int, textures: np.ndarray, frames: int) -> None:
         self.rng = rng = np.random.default_rng(seed)
-        indoors = rng.random() < 0.58
+        indoors = rng.random() < 0.55
         rate = rng.choice([30] * 8 + [60, 20, 20, 15, 15, 10, 5, 2] if indoors else [10] * 6 + [15, 20, 30])
         self.times = (np.arange(frames) - frames / 2) / rate
         stage = Stage(seed, ROOM if indoors else STREET, textures)
@@ -53,6 +53,7 @@ class Clip:
         self.delay = rng.normal(0, 0.015) * (not paired and rng.random() < 0.7)  # of depth after the image
         self.waves = np.exp(rng.uniform(-6.5, -4.5))  # of an active stereo camera, in 1/metres
         self.depth_scale = 1 + rng.normal(0, 0.015)
+        self.saturation = rng.uniform(0.3, 1) * min(self.sensor.gain, 1) * (rng.random() < 0.75)
 
         self.pixels = np.indices(scene.size[::-1], np.float32).T  # H×W×2: x and y
         bent = rng.choice(
@@ -100,9 +101,15 @@ class Clip:
                 yield Shot(time, left, self._matched(left, right[0]), None, labels, view)
             else:
                 true = self.illusions.depth(scene.render(time + self.delay) if self.delay else view)
-                yield Shot(
-                    time, left, self._sensed(remap(true, places[0], cv2.INTER_NEAREST)), None, labels, view
-                )
+                sensed = self._sensed(remap(true, places[0], cv2.INTER_NEAREST))
+                yield Shot(time, self._tinted(left, remap(view.image, places[0])), sensed, None, labels, view)
+
+    def _tinted(self, grey: np.ndarray, perfect: np.ndarray) -> np.ndarray:
+        """RGB, with the chroma of the perfect picture."""
+        planes = cv2.cvtColor(perfect, cv2.COLOR_RGB2YCrCb)
+        planes = cv2.convertScaleAbs(planes, alpha=self.saturation, beta=128 * (1 - self.saturation))
+        planes[..., 0] = grey
+        return cv2.cvtColor(planes, cv2.COLOR_YCrCb2RGB)
 
     def _matched(self, left: np.ndarray, right: np.ndarray) -> np.ndarray:
         """Someone else's stereo."""

@@ -9,7 +9,7 @@ from dynvo.scenes import things
 from dynvo.scenes.layouts import Layout
 from dynvo.scenes.scene import Part, Path, Scene
 
-FLOCKS, FOLLOWED = 0.15, 0.2  # shares of the rooms
+FLOCKS, FOLLOWED, CROWDS = 0.15, 0.25, 0.4  # shares of the rooms
 
 
 class Stage(Layout):
@@ -43,7 +43,8 @@ class Stage(Layout):
         self.aim(camera, Path((0, -level, 0), (pitch, 0, roll), *steady, *shake))
 
         corridor = not close and self.random() < 0.2
-        reach = u(1.5, 3) if close else self.spread(2.5, 9)
+        crowded = not (close or corridor) and self.random() < CROWDS
+        reach = u(1.5, 3) if close else self.spread(5 if crowded else 2.5, 9)
         shell = Path(rotation=(0, self.gauss(0, 0.25) if corridor else u(-pi, pi), 0))
         across, along = (u(1.8, 3.5), 6 * reach) if corridor else (2 * reach * u(0.7, 1.3), 2 * reach)
         for parts in things.walls(across, u(2.4, 4), along):
@@ -59,7 +60,7 @@ class Stage(Layout):
         for _ in range(self.randint(0, 4 if corridor else 14)):
             depth = reach * (u(0.2, 0.7) if close else u(0.3, 1))
             self.hover(depth, depth * self.spread(0.03, 0.2), 0)
-        for _ in range(self.choice([0, 0, 1, 1, 2, 3, 4] if close else [0, 1, 2, 3, 5, 7, 9])):
+        for _ in range(self.choice([0, 0, 1, 1, 2, 3, 4] if close or crowded else [0, 1, 2, 3, 5, 7])):
             depth, speed = (
                 u(0.7**0.5, (0.85 * reach) ** 0.5) ** 2,
                 (self.random() < 0.85) * self.spread(0.2, 1.8) * slow,
@@ -70,7 +71,10 @@ class Stage(Layout):
                 self.stand(things.block(u(0.3, 1.2), u(0.2, 1.6), u(0.3, 1)), depth, speed)
             else:
                 self.group(self.in_view(depth), speed, u(-pi, pi))
-        for _ in range(self.randint(1, 3) if pace and self.random() < FOLLOWED else 0):
+        if crowded:
+            near = self.spread(1.7, 0.5 * reach)
+            self.crowd(near, min(near * u(1.4, 2.4), 0.9 * reach), slow**0.3)
+        for _ in range(self.randint(1, 3) if pace and not crowded and self.random() < FOLLOWED else 0):
             self.companion(reach * u(0.2, 0.5), close)
         if self.random() < FLOCKS:  # things that are alike and close together, yet each goes its own way
             depth, size = reach * u(0.3, 0.6), self.spread(0.03, 0.08)
@@ -93,7 +97,10 @@ class Stage(Layout):
         self.add(Path((0, 0, u(40, 200))), things.block(u(20, 200), u(3, 25), 5), 70)
         first = -speed * seconds / 2
         for side in (-1, 1):
-            self.roadside(side * self.spread(3, 10), first)
+            self.roadside(kerb := side * self.spread(3, 10), first)
+            for _ in range(self.choice([0, 0, 1, 3])):  # on the pavement, where parked cars hide their legs
+                place = np.array([kerb + side * u(1.2, 4), 0, self.spread(5, 30)])
+                self.group(place, self.choice([0, *[u(0.8, 1.8)] * 4]), self.gauss(self.choice([0, pi]), 0.2))
         for _ in range(self.choice([0, 0, 2, 6])):
             path = Path(
                 (u(-8, 8), -u(4, 8), u(8, 40)), (0, self.choice([0, pi / 2, u(0, pi)]), self.gauss(0, 0.05))
@@ -117,7 +124,10 @@ class Stage(Layout):
         """One person, or some who walk side by side. A slow one may turn back, or move on the spot."""
         u, (x, _, z) = self.uniform, place
         for _ in range(self.choice([1, 1, 1, 1, 1, 2, 2, 3])):
-            way, stride = np.array([sin(heading), 0, cos(heading)]), min(0.3 * speed, 0.45) * u(0.4, 1.1)
+            way, stride = (
+                np.array([sin(heading), 0, cos(heading)]),
+                min(0.1 * bool(speed) + 0.3 * speed, 0.45) * u(0.4, 1.1),
+            )
             path = Path((x, 0, z), (0, heading, 0), speed * way, (0, self.gauss(0, 0.6) * (0 < speed < 2), 0))
             if speed < 1 and self.random() < 0.3:
                 rate = u(1, 3)
@@ -145,6 +155,13 @@ class Stage(Layout):
                 z - apart * way[0] + u(-0.3, 0.3),
                 heading + self.gauss(0, 0.2),
             )
+
+    def crowd(self, near: float, far: float, pace: float) -> None:
+        """People who pass close by one another, between two depths. Many crowds have one axis."""
+        axis, spread = self.gauss(pi / 2, 0.7), self.choice([0.1, 0.4, 3])
+        for _ in range(self.randint(3, 8)):
+            place = self.in_view(self.uniform(near, far)) * (0.8, 1, 1)
+            self.group(place, pace * self.uniform(0.3, 1.5), self.gauss(axis + self.choice([0, pi]), spread))
 
     def companion(self, depth: float, small: bool) -> None:
         """Something that the camera follows. It stays nearly still in the image, as dirt on the lens does."""
@@ -176,7 +193,7 @@ class Stage(Layout):
         )
 
     def traffic(self, own_speed: float) -> None:
-        """A vehicle that leads, overtakes, comes the other way or crosses."""
+        """A vehicle, or a queue of them, that leads, overtakes, comes the other way or crosses."""
         u, kind = self.uniform, self.choice(["leads", "leads", "overtakes", "oncoming", "crosses"])
         x, z, heading, speed = {
             "leads": (u(-1, 1), self.spread(9, 50), 0, max(own_speed * u(0.8, 1.2), 2)),
@@ -191,8 +208,12 @@ class Stage(Layout):
         }[kind]
         heading += self.gauss(0, 0.06)
         velocity, spin = (speed * sin(heading), 0, speed * cos(heading)), (0, self.gauss(0, 0.08), 0)
-        if self.take(x, z, 2.6 + 5 * abs(sin(heading)), 10):
-            self.add(Path((x, 0, z), (0, heading, 0), velocity, spin), self.vehicle(), z, blank=0.3)
+        for _ in range(self.choice([1, 1, 1, 2, 3])):
+            if self.take(x, z, 2.6 + 5 * abs(sin(heading)), 10):
+                path = Path((x, 0, z), (0, heading, 0), np.multiply(velocity, u(0.9, 1.1)), spin)
+                self.add(path, self.vehicle(), z, blank=0.3)
+            gap = u(10.5, 18) * np.sign(cos(heading))  # each is further away than the last
+            x, z = x + gap * sin(heading) + u(-0.5, 0.5), z + gap * cos(heading)
 
     def roadside(self, kerb: float, first: float) -> None:
         """Houses, trees, posts, a fence and parked cars, outwards from x = `kerb` and on from z = `first`."""

@@ -3,7 +3,6 @@
 import numpy as np
 
 from dynvo.direct.frame import Frame
-from dynvo.geometry.pinhole import backproject
 from dynvo.runtime.native import kernels, threads
 from dynvo.sceneflow.architecture import CUES
 from dynvo.sceneflow.maps import Step
@@ -55,10 +54,6 @@ class Flow:
     def carry(self, values: np.ndarray, otherwise: float) -> np.ndarray:
         """The previous frame's cells' values, on the cells that their surfaces have reached."""
         return np.where(self.traced, values.take(self.origin), otherwise)
-
-    def origins(self, cells: np.ndarray) -> np.ndarray:
-        """Where these cells' points were in the previous camera, by their own motions."""
-        return backproject(self.frame.camera, *self.table[3:6, cells])
 
     def fit(self, start: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The motion that best explains the cells, by their weights and confidence."""

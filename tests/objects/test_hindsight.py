@@ -46,6 +46,32 @@ def test_a_mover_has_rows_while_it_is_hidden():
         )
 
 
+def test_a_mover_that_is_mostly_hidden_has_a_box_round_its_whole_body():
+    screen, mover = (
+        Body(Path((0, 0, 2.2)), block(0.8, 2, 0.1), 0.01),
+        box((-1.8, 0, 3.2), (1.5, 0, 0), (0.7, 1.2, 0.3)),
+    )
+    scenes = (room(bodies, TRIPOD, SIZE) for bodies in ([screen, mover], [mover]))
+    run, open_view = track(next(scenes), frames(32)), next(scenes)
+    objects, checked = run.odometry.hindsight().objects, 0
+    for view, result in zip(run.views, run.results, strict=True):
+        rows, columns = np.nonzero(open_view.render(result.time).labels)
+        if 0 < view.labels.sum() < 0.25 * len(rows) and result.time in objects:
+            due, checked = [columns.min(), rows.min(), columns.max(), rows.max()], checked + 1
+            np.testing.assert_allclose(objects[result.time][0].box, due, atol=18)
+    assert checked
+
+
+def test_a_body_reaches_the_ground_behind_a_wall_and_not_in_the_open():
+    wall = Body(Path((0, 0, 2.6)), block(1.6, 0.95, 0.1), 0.01)
+    walker, floater = (box((-0.6, -lift, 3.2), (0.9, 0, 0), (0.5, 1.7 - lift, 0.3)) for lift in (0, 0.8))
+    heights = [
+        track(room(bodies, TRIPOD, SIZE), frames(14)).results[-1].objects[0].size[1]
+        for bodies in ([wall, walker], [floater])
+    ]
+    np.testing.assert_allclose(heights, [1.7, 0.9], atol=0.15)
+
+
 def test_tracks_follow_a_jump_of_the_world(monkeypatch):
     """As after a relocalisation."""
     jump, update = from_vector(np.array([2, -1, 3, 0.3, 1, -0.2])), ObjectTracker.update
@@ -56,7 +82,7 @@ def test_tracks_follow_a_jump_of_the_world(monkeypatch):
         return jump if time > 9.5 / 30 else np.eye(4)
 
     monkeypatch.setattr(
-        ObjectTracker, "update", lambda self, m, s, step, pose: update(self, m, s, step, since(m.time) @ pose)
+        ObjectTracker, "update", lambda self, m, step, pose: update(self, m, step, since(m.time) @ pose)
     )
     monkeypatch.setattr(
         ObjectTracker,

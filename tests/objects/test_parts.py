@@ -13,6 +13,7 @@ from dynvo.objects import masks
 from dynvo.objects.grouping import Parts
 from dynvo.objects.smoothing import smooth
 from dynvo.objects.tracks import NONE, STATE, Moment
+from dynvo.segmentation.surfaces import Surfaces
 
 CAMERA = Camera(300, 300, 159.5, 119.5)
 V, U = np.indices((240, 320))
@@ -26,10 +27,12 @@ def frame_of(image, depth):
 WALL = frame_of(np.zeros(U.shape, np.uint8), np.ones(U.shape))
 
 
-def parts_of(moving, links):
-    return Parts(
-        WALL, moving.ravel(), links.astype(np.float32), np.full(1200, NONE), np.empty(0), None
-    ).of_cell.reshape(30, 40)
+def parts_of(moving, links, claims=np.empty((30, 40, 0))):  # noqa: B008
+    links, claims = (
+        np.reshape(values, (1200, -1) if values.size else (1200, 0)).astype(np.float32)
+        for values in (links, claims)
+    )
+    return Parts(WALL, moving.ravel(), links, claims, None).of_cell.reshape(30, 40)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -44,6 +47,15 @@ def test_one_wrong_link_joins_no_two_bodies():
     links[:, 19, 0], links[7, 19, 0] = -1, 2
     found = parts_of(np.ones((30, 40), bool), links)
     assert len(np.unique(found[:, :20])) == len(np.unique(found[:, 20:])) == found.max() == 1
+
+
+def test_claims_part_bodies_that_touch_and_a_few_wrong_ones_part_nothing():
+    left, rng = np.indices((30, 40))[1] < 20, np.random.default_rng(0)
+    claims = np.where(np.dstack([left, ~left]), 3, -3)
+    claims[2::5, 2::5] *= -1
+    found = parts_of(np.ones((30, 40), bool), rng.uniform(1, 3, (30, 40, 2)), claims)
+    assert found.max() == 1
+    assert np.mean(found == left) in (pytest.approx(0, abs=0.02), pytest.approx(1, abs=0.02))
 
 
 def pixels_of(frame, body, ground=(0, 0, 0)):
@@ -66,6 +78,13 @@ def test_a_mask_reaches_the_feet_and_leaves_the_floor(instruction_set):
     )
     assert (found != leg)[:208].sum() == 0
     assert (found != leg).sum() < 80
+
+
+def test_a_floor_is_the_ground_and_a_walls_top_edge_is_none():
+    black, belief = np.zeros(U.shape, np.uint8), np.ones(1200, np.float32)
+    floor = Surfaces(frame_of(black, 300 * 0.8 / np.maximum(V - 119.5, 30)), belief)
+    np.testing.assert_allclose(floor.plane, (0, 1 / 0.8, 0), atol=0.02)
+    assert Surfaces(frame_of(black, np.where(V > 150, 2.5, 6)), belief).plane == (0, 0, 0)
 
 
 @pytest.mark.parametrize("distortion", [None, (-0.3, 0.1, 0, 0)])
@@ -100,7 +119,17 @@ def test_smoothing_halves_the_error_of_velocity_and_drops_outliers(rate):
     states["centre"], states["extent"], states["variance"] = np.sin(rate * times)[:, None] / rate, 1, 0.1
     true = np.cos(rate * times)[:, None]
     states["measured"][:, :3] = true + rng.normal(0, 0.2, (150, 3)) + 5 * (np.arange(150) % 30 == 9)[:, None]
-    centres = states["centre"].copy()
-    smooth(states)
+    states["middle"] = centres = states["centre"].copy()
+    smooth(states, np.full((150, 3), -5))
     assert np.std(states["velocity"] - true) < 0.11
     np.testing.assert_allclose(states["centre"], centres, atol=0.05)
+
+
+def test_a_far_movers_range_halves_the_error_of_its_speed_along_the_ray():
+    rng, states = np.random.default_rng(0), np.zeros(60, STATE)
+    states["time"] = times = np.arange(60) / 10
+    states["centre"][:, 2], states["extent"], states["variance"] = 25 + 7 * times, 2, 4
+    states["middle"] = states["centre"] + rng.normal(0, (0.05, 0.05, 0.2), (60, 3))
+    states["measured"][:, 2] = 8.5 + rng.normal(0, 0.5, 60)
+    smooth(states, np.outer(7 * times, (0, 0, 1)))
+    assert np.abs(states["velocity"] - (0, 0, 7)).mean(0).max() < 0.75

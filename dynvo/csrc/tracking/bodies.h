@@ -2,6 +2,7 @@
 #pragma once
 
 #include "align.h"
+#include "cues.h"
 
 namespace dynvo::bodies {
 
@@ -44,7 +45,8 @@ inline void gather(const View& view, Array<const int32_t, -1> of_cell, Array<con
       centres.at(of_cell(i)).push_back(int(view.cells(1, i)) * view.width + int(view.cells(0, i))), reached[i] = true;
       for (int n = 0; n < 8; ++n) reached[view.neighbour(i / view.columns, i % view.columns, n)] = true;
     }
-  std::fill_n(boxes.data(), boxes.size(), NAN);
+  std::vector<std::array<float, 4>> bounding(count, {INFINITY, INFINITY, -INFINITY, -INFINITY});
+  for (int n = 0; n < count; ++n) pixels[n].reserve(centres[n].size() * kCell * kCell / 3);
   for (int y = 0; y < view.height; y += kStep)
     for (int column = 0; column < view.columns; ++column)
       for (int x = column * kCell; reached[y / kCell * view.columns + column] && x < (column + 1) * kCell; x += kStep) {
@@ -52,13 +54,14 @@ inline void gather(const View& view, Array<const int32_t, -1> of_cell, Array<con
         if (unsigned(body) >= unsigned(count)) continue;
         if (view.inverse_depth(y, x) > 0) pixels[body].push_back(y * view.width + x);
         for (int axis : {0, 1}) {
-          const double place = places(axis, y, x);
-          boxes(body, axis) = min(boxes(body, axis), place), boxes(body, 2 + axis) = max(boxes(body, 2 + axis), place);
+          float &low = bounding[body][axis], &high = bounding[body][2 + axis];
+          low = std::min(low, places(axis, y, x)), high = std::max(high, places(axis, y, x));
         }
       }
   bounds(0) = 0;
   for (int n = 0; n < count; ++n) {
     require(!centres[n].empty(), "a body has no cells");
+    for (int side = 0; side < 4; ++side) boxes(n, side) = std::isinf(bounding[n][side]) ? NAN : bounding[n][side];
     bounds(n + 1) = bounds(n) + std::min<int>(pixels[n].size(), most);
   }
 
@@ -94,11 +97,11 @@ inline void gather(const View& view, Array<const int32_t, -1> of_cell, Array<con
   });
 }
 
-// For each cell, the first track that claims it, counted from 1, or 0. One that was `shown` has a motion into
-// the previous view, and claims what lands on its cells there. Another has a map onto a cube from -1 to 1.
-inline void claim(const View& view, const View& previous, Numbers before, Flags shown, rigid::GivenMatrices maps,
-                  NewNumbers claims) {
-  view.require_cells(0, claims), previous.require_cells(0, before);
+// For each cell, the first track that reaches it, counted from 1, or 0. One that was `shown` has a motion into
+// the previous view, and takes what lands on its cells there. Another has a map onto a cube from -1 to 1.
+inline void follow(const View& view, const View& previous, Numbers before, Flags shown, rigid::GivenMatrices maps,
+                   NewNumbers numbers) {
+  view.require_cells(0, numbers), previous.require_cells(0, before);
   require_alike(1, shown, maps);
   std::vector<std::array<float, 4>> boxes(shown.size(), {INFINITY, INFINITY, -INFINITY, -INFINITY});
   for (int i = 0; i < previous.count; ++i)
@@ -107,7 +110,7 @@ inline void claim(const View& view, const View& previous, Numbers before, Flags 
       box[axis] = std::min(box[axis], previous.cells(axis, i) - 2 * kCell);
       box[2 + axis] = std::max(box[2 + axis], previous.cells(axis, i) + 2 * kCell);
     }
-  std::fill_n(claims.data(), view.count, 0);
+  std::fill_n(numbers.data(), view.count, 0);
   for_each_span(view.count, [&](auto span) {
     const Indices i = 3 * span.numbers();
     const float* points = view.points.data();
@@ -121,7 +124,7 @@ inline void claim(const View& view, const View& previous, Numbers before, Flags 
         const int cell = near[l] && shown(n) ? previous.owner_at(u[l], v[l]) : 0;
         if (near[l] &&
             (!shown(n) || (before(cell) == n && view.same_surface(previous.cell_inverse_depth()[cell], at.z[l]))))
-          claims(span.first + l) = n + 1;
+          numbers(span.first + l) = n + 1;
       }
     }
   });
@@ -162,6 +165,30 @@ inline void read_signs(samples::Rows rows, Numbers bounds, std::array<In<3, -1>,
     constexpr float kDoubt[kSigns] = {30, 30, 10, 1e-3f};  // weight that counts for neither side
     for (int sign = 0; sign < kSigns; ++sign) signs(sign, n) = sum(sums[sign]) / (sum(totals[sign]) + kDoubt[sign]);
   }
+}
+
+// For each body: the share of its border where it stands in front of what is beside it, and the mean length of
+// the difference in `drift` across that border.
+inline void describe_borders(const View& view, Array<const int32_t, -1> bodies, Flags ground,
+                             In<-1, cues::kDrift> drift, Array<double, -1, 2> out) {
+  view.require_cells(0, bodies, ground, drift);
+  struct Sums {
+    float pairs, difference, border, in_front;
+  };
+  std::vector<Sums> all(out.shape(0));
+  for (int i = 0; i < view.count; ++i)
+    for (int n = 0; n < 8 && bodies(i) != kNone; ++n) {
+      const int j = view.neighbour(i / view.columns, i % view.columns, n);
+      if (bodies(j) != kNone || !view.measured(j)) continue;
+      Sums& sums = all.at(bodies(i));
+      const Vector apart = Vector::read(&drift(i, 0)) + Vector::read(&drift(j, 0)) * -1;
+      sums.pairs += 1, sums.difference += sqrt(apart.dot(apart));
+      const float beside = view.cell_inverse_depth()[j], step = view.cell_inverse_depth()[i] - beside;
+      const float least = 0.4f * depth_edge(view.noise, beside);
+      if (!ground(j)) sums.border += step > -least, sums.in_front += step > least;
+    }
+  for (size_t n = 0; n < all.size(); ++n)
+    out(n, 0) = (all[n].in_front + 0.3) / (all[n].border + 2), out(n, 1) = all[n].difference / (all[n].pairs + 1);
 }
 
 }  // namespace dynvo::bodies

@@ -6,7 +6,7 @@
 
 namespace dynvo::cues {
 
-constexpr int kCues = 48, kState = 16, kDrift = 3, kSources = 4;
+constexpr int kCues = 64, kState = 16, kDrift = 5, kSources = 4;
 
 // asinh: linear near 0 and logarithmic far from it, so that outliers stay small.
 inline Lanes squashed(Lanes x) {
@@ -59,8 +59,8 @@ struct Given {
     const Lanes d = span.load(view.cell_inverse_depth()), per_sigma = 1 / (view.noise + 0.004f * d);
 
     // The cell's own motion less the world's, now and summed over frames.
-    const Lanes residual[kDrift] = {seen.x - still.x, seen.y - still.y, (seen.z - still.z) * per_sigma};
-    for (int c = 0; c < kDrift; ++c) add(squashed(2 * residual[c])), add(squashed(drift[c] += residual[c]));
+    const Lanes residual[3] = {seen.x - still.x, seen.y - still.y, (seen.z - still.z) * per_sigma};
+    for (int c = 0; c < 3; ++c) add(squashed(2 * residual[c])), add(squashed(drift[c] += residual[c]));
     add(squashed(row(evidence::kResidualNorm))), add(squashed(length(drift[0], drift[1])));
 
     // A wrong depth can only move a static point along its epipolar line, by a share of its parallax.
@@ -82,7 +82,8 @@ struct Given {
     add(own(6)), add(own(9)), add(squashed(own(2) * per_sigma)), add(row(evidence::kGain) / 2);
     add(then[6]), add(then[8]), add(then[9]), add(squashed(then[2] * per_sigma));
     add(squashed(free_space(previous, still) * per_sigma));
-    add(squashed(free_space(old, projected(to_old(point), view.k)) * per_sigma));
+    const Point<Lanes> long_ago = projected(to_old(point), view.k);
+    add(squashed(free_space(old, long_ago) * per_sigma));
 
     // Where it lies, and how well its depth is known.
     add(0.5f * natural_log(d / mean_inverse_depth)), add(squashed(d / view.noise) - 2);
@@ -117,6 +118,34 @@ struct Given {
       add(distance / (1 + distance));
     }
     add(splat<Lanes>(1));  // which the padding lacks, so the network can tell the image's border
+
+    // The cell's motion is smoothed with its neighbours', which hides a thin mover. These are its pixels' own word:
+    // their Lucas-Kanade step from the world's motion, now and summed over frames, and the network's raw match.
+    const Point<Lanes> match = table.triple(flow::kMatch, span);
+    const auto off_line = [&](Lanes x, Lanes y) { return squashed(2 * abs(x * down - y * across) / parallax); };
+    for (int c : {0, 1}) add(squashed(3 * world(c))), add(squashed(drift[3 + c] += world(c) * world(8)));
+    add(squashed(2 * (match.x - still.x))), add(squashed(2 * (match.y - still.y)));
+    add(off_line(drift[3], drift[4])), add(squashed((drift[3] * across + drift[4] * down) / parallax));
+    add(off_line(drift[0], drift[1])), add(2 * span.load(table.row(flow::kConfidence))), add(then[7]);
+
+    // Patches leave out their mean brightness, which is all that a blank mover changes.
+    const auto log_ratio = [](Lanes a, Lanes b) { return squashed(8 * natural_log((a + 0.03f) / (b + 0.03f))); };
+    const Lanes grey = gather(view.grey.data(), centre);
+    const Sampler in_old = sampler_in(old.grey, view.width, long_ago.x, long_ago.y);
+    add(log_ratio(grey, in_old(old.grey.data())) * in_old.inside);
+
+    // Whether an edge lies on the way to those two neighbours. A slope's depth changes in even steps.
+    for (int n : {4, 6}) {
+      const Indices stride =
+          view.neighbour(r, column, n) == cell ? Indices{} : Indices{} + (n == 4 ? 2 : 2 * view.width);
+      Lanes last = d, steepest{};
+      for (int step = 1; step <= kCell / 2; ++step) {
+        const Lanes next = abs(gather(view.inverse_depth.data(), centre + step * stride));
+        steepest = max(steepest, abs(next - last)), last = next;
+      }
+      add(squashed((steepest - abs(last - d) * (2.f / kCell)) / (view.noise + 0.005f * d)));
+      add(abs(log_ratio(grey, gather(view.grey.data(), centre + kCell / 2 * stride))));
+    }
   }
 };
 

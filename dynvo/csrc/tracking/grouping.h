@@ -5,36 +5,63 @@
 
 namespace dynvo::grouping {
 
-// Greedy additive edge contraction. Edges join pairs of cells, and come in falling order of their log-odds.
-// Two parts merge if all the edges between them sum to more than 0, so one wrong edge joins nothing.
-// `parts` gets each cell's root.
-inline void contract(Array<const int64_t, 2, -1> ends, In<-1> log_odds, NewNumbers parts) {
-  const int count = parts.shape(0), edges = log_odds.shape(0);
-  require(ends.shape(1) == size_t(edges), "the log-odds do not fit the edges");
-  std::iota(parts.data(), parts.data() + count, 0);
+constexpr float kSurestLink = 4;  // log-odds
+
+struct Edge {
+  int ends[2];
+  float log_odds, rank = 0;
+};
+
+// Between each cell and those to its right and below it, where both pass a test. `links` has their log-odds.
+template <class Test> std::vector<Edge> edges_of(const View& view, const In<-1, 2>& links, Test is_included) {
+  view.require_cells(0, links);
+  std::vector<Edge> edges;
+  for (int i = 0; i < view.count; ++i)
+    for (int side = 0; side < 2 && is_included(i); ++side)
+      if (const int j = view.neighbour(i / view.columns, i % view.columns, 4 + 2 * side); j != i && is_included(j))
+        edges.push_back({{i, j}, clamp(links(i, side), -kSurestLink, kSurestLink)});
+  return edges;
+}
+
+// Greedy additive edge contraction, from the surest link down. Two parts merge if all the links between them sum to
+// more than it costs them to share one track, so one wrong link joins nothing. `gains` has what each cell gains from
+// each track; a part's are summed in its root's row. `roots` gets each cell's root.
+inline void contract(const View& view, Flags included, In<-1, 2> links, Out<-1, -1> gains, NewNumbers roots) {
+  view.require_cells(0, included, gains, roots);
+  std::iota(roots.data(), roots.data() + view.count, 0);
   const auto root_of = [&](int64_t i) {
-    while (parts(i) != i) i = parts(i) = parts(parts(i));
+    while (roots(i) != i) i = roots(i) = roots(roots(i));
     return i;
   };
+  const int tracks = gains.shape(1);
+  const auto cost_of_sharing = [&](const float* a, const float* b) {
+    float best_a = 0, best_b = 0, best_both = 0;  // to be in no track gains nothing
+    for (int t = 0; t < tracks; ++t)
+      best_a = max(best_a, a[t]), best_b = max(best_b, b[t]), best_both = max(best_both, a[t] + b[t]);
+    return best_a + best_b - best_both;
+  };
+  std::vector<Edge> edges = edges_of(view, links, [&](int i) { return included(i); });
+  const auto gains_of = [&](int64_t i) { return gains.data() + i * tracks; };
+  for (Edge& edge : edges) edge.rank = edge.log_odds - cost_of_sharing(gains_of(edge.ends[0]), gains_of(edge.ends[1]));
+  std::stable_sort(edges.begin(), edges.end(), [](const Edge& a, const Edge& b) { return a.rank > b.rank; });
   // Each part's edges, as a linked list: entry 2e + side is the end of edge e that lies in the part.
-  std::vector<int> first(count, kNone), next(2 * edges), sizes(count, 1);
-  for (int entry = 0; entry < 2 * edges; ++entry) {
-    const uint64_t cell = ends(entry % 2, entry / 2);
-    require(cell < uint64_t(count), "an edge ends at no cell");
-    next[entry] = std::exchange(first[cell], entry);
-  }
-  for (int e = 0; e < edges && log_odds(e) > 0; ++e) {
-    int64_t small = root_of(ends(0, e)), large = root_of(ends(1, e));
-    if (small == large) continue;
+  std::vector<int> first(view.count, kNone), next(2 * edges.size()), sizes(view.count, 1);
+  for (size_t entry = 0; entry < next.size(); ++entry)
+    next[entry] = std::exchange(first[edges[entry / 2].ends[entry % 2]], entry);
+  for (const Edge& edge : edges) {
+    int64_t small = root_of(edge.ends[0]), large = root_of(edge.ends[1]);
+    if (edge.log_odds <= 0 || small == large) continue;
     if (sizes[small] > sizes[large]) std::swap(small, large);
-    float total = 0;
+    float *from = gains_of(small), *into = gains_of(large);
+    float total = -cost_of_sharing(from, into);
     int last = kNone;
     for (int entry = first[small]; entry != kNone; last = entry, entry = next[entry])
-      if (root_of(ends(1 - entry % 2, entry / 2)) == large) total += log_odds(entry / 2);
+      if (root_of(edges[entry / 2].ends[1 - entry % 2]) == large) total += edges[entry / 2].log_odds;
     if (total <= 0) continue;
-    next[last] = std::exchange(first[large], first[small]), parts(small) = large, sizes[large] += sizes[small];
+    for (int t = 0; t < tracks; ++t) into[t] += from[t];
+    next[last] = std::exchange(first[large], first[small]), roots(small) = large, sizes[large] += sizes[small];
   }
-  for (int i = 0; i < count; ++i) parts(i) = root_of(i);
+  for (int i = 0; i < view.count; ++i) roots(i) = root_of(i);
 }
 
 }  // namespace dynvo::grouping

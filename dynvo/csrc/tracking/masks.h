@@ -109,8 +109,8 @@ inline int vote(const View& view, const int32_t* tracks, int source, float grey)
 
 // Run-length encodes the tracks on the caller's image, as lengths and tracks, and counts the runs. `sources` has
 // each of its pixels' working pixel. At a border, a joint bilateral filter follows the edges of `image`, if given.
-inline int encode(const View& view, Pixels pixels, Pixels sources, Array<const uint8_t, -1, -1, -1> image,
-                  Array<int32_t, -1, 2> out, int threads) {
+inline void encode(const View& view, Pixels pixels, Pixels sources, Array<const uint8_t, -1, -1, -1> image,
+                   Array<int32_t, -1, 2> out, Array<int64_t, 1> count, int threads) {
   require_alike(2, view.grey, pixels);
   require(out.shape(0) >= sources.size(), "there is no room for the runs");
   if (image.is_valid()) require_alike(2, image, sources);
@@ -145,7 +145,7 @@ inline int encode(const View& view, Pixels pixels, Pixels sources, Array<const u
   for (const auto& band : bands)
     for (size_t n = 0; n < band.size(); n += 2) add(runs, band[n], band[n + 1]);
   std::copy(runs.begin(), runs.end(), out.data());
-  return runs.size() / 2;
+  count(0) = runs.size() / 2;
 }
 
 }  // namespace dynvo::masks

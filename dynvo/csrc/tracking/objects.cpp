@@ -1,9 +1,11 @@
 // Python's view of a frame, and of the kernels that segment it and track objects.
 #include "../common/bindings.h"
 #include "bodies.h"
+#include "claims.h"
 #include "cues.h"
 #include "grouping.h"
 #include "masks.h"
+#include "pairs.h"
 #include "surfaces.h"
 
 void dynvo::bind_objects(nanobind::module_& m) {
@@ -31,20 +33,27 @@ void dynvo::bind_objects(nanobind::module_& m) {
   define(m, "explain", flow::explain, "intrinsics", "table", "motions", "members");
   define(m, "cluster", flow::cluster, "intrinsics", "table", "field", "expected", "proposals", "min_support", "motions",
          "members", "threads");
-  define(m, "weigh_evidence", evidence::weigh, "view", "previous", "table", "field", "motion", "belief", "out",
+  define(m, "weigh_evidence", evidence::weigh, "view", "previous", "table", "own_cues", "motion", "belief", "out",
          "threads");
 
-  define(m, "describe_cells", cues::describe, "view", "previous", "old", "table", "evidence", "embedding",
-         Optional{"sigma"}, "cluster_gain", "T_previous_camera", "T_old_camera", "ground", "noise_scale", "interval",
-         "mean_inverse_depth", "kept", "state", "drift", "new_drift", "sources", "weights", "cues", "threads");
+  replayable(m, "describe_cells", cues::describe, "view", "previous", "old", "table", "evidence", "embedding",
+             Optional{"sigma"}, "cluster_gain", "T_previous_camera", "T_old_camera", "ground", "noise_scale",
+             "interval", "mean_inverse_depth", "kept", "state", "drift", "new_drift", "sources", "weights", "cues",
+             "threads");
   define(m, "find_ground", surfaces::find_ground, "view", "belief", "ground");
   define(m, "connect", surfaces::connect, "view", "included", "residual", "parts");
-  define(m, "describe_borders", surfaces::describe_borders, "view", "bodies", "ground", "drift", "out");
-  define(m, "contract_edges", grouping::contract, "ends", "log_odds", "parts");
+  define(m, "describe_borders", bodies::describe_borders, "view", "bodies", "ground", "drift", "out");
+  define(m, "bin_colours", tracks::bin_colours, "view", "image", "sources", "bins");
+  define(m, "describe_claims", claims::describe, "view", "previous", "table", "interval", "log_odds", "ground", "drift",
+         "sources", "weights", "bins", "before", "tenure", "tracks", "colours", "pairs", "tenures", "features");
+  define(m, "contract_edges", grouping::contract, "view", "included", "links", "gains", "roots");
+  define(m, "describe_pairs", pairs::describe, "view", "table", "T_camera_previous", "interval", "drift", "links",
+         "bins", "of_cell", "count", "carried", "claims", "tracks", "colours", "pairs", "shares", "features");
   define(m, "label_pixels", masks::label_pixels, "view", "tracks", "ground", "pixels", "threads");
-  define(m, "encode_mask", masks::encode, "view", "pixels", "sources", Optional{"image"}, "runs", "threads");
+  replayable(m, "encode_mask", masks::encode, "view", "pixels", "sources", Optional{"image"}, "runs", "count",
+             "threads");
   define(m, "gather_bodies", bodies::gather, "view", "of_cell", "tracks", "of_track", "places", "max_samples",
          "samples", "bounds", "outlines", "centres", "boxes", "threads");
-  define(m, "claim_cells", bodies::claim, "view", "previous", "before", "shown", "maps", "claims");
+  define(m, "follow_cells", bodies::follow, "view", "previous", "before", "shown", "maps", "numbers");
   define(m, "read_signs", bodies::read_signs, "samples", "bounds", "errors", "depth_lately", "signs");
 }

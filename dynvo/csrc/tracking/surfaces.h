@@ -25,7 +25,10 @@ inline std::array<double, 3> find_ground(const View& view, In<-1> belief, NewFla
       const float by_y = (inverse_depth[below] - inverse_depth[above]) / (ray(below).y - ray(above).y);
       const Vector plane{by_x, by_y, inverse_depth[i] - by_x * ray(i).x - by_y * ray(i).y};
       level[i] = view.measured(i) & (by_y > 0.2f) & (by_y * by_y > 0.36f * plane.dot(plane));
-      if (level[i] && belief(i) > 0.2f) seeds.push_back(i), planes.push_back(plane);
+      // A wall's top edge has such a slope too, but it is a step.
+      const float bend = std::abs(inverse_depth[above] + inverse_depth[below] - 2 * inverse_depth[i]);
+      if (level[i] && belief(i) > 0.2f && bend < 2 * view.noise + 0.7f * (inverse_depth[below] - inverse_depth[above]))
+        seeds.push_back(i), planes.push_back(plane);
     }
   std::fill_n(ground.data(), view.count, false);
   if (seeds.size() < kLeastGround * view.count) return {};
@@ -76,30 +79,6 @@ inline void connect(const View& view, Flags included, In<3, -1> residual, NewNum
   }
   for (int i = 0, count = 0; i < view.count; ++i)
     parts(i) = !included(i) ? kNone : parents[i] == i ? count++ : parts(first_of(i));
-}
-
-// For each body: the share of its border where it stands in front of what is beside it, and the mean length of
-// the difference in `drift` across that border.
-inline void describe_borders(const View& view, Array<const int32_t, -1> bodies, Flags ground, In<-1, 3> drift,
-                             Array<double, -1, 2> out) {
-  view.require_cells(0, bodies, ground, drift);
-  struct Sums {
-    float pairs, difference, border, in_front;
-  };
-  std::vector<Sums> all(out.shape(0));
-  for (int i = 0; i < view.count; ++i)
-    for (int n = 0; n < 8 && bodies(i) != kNone; ++n) {
-      const int j = view.neighbour(i / view.columns, i % view.columns, n);
-      if (bodies(j) != kNone || !view.measured(j)) continue;
-      Sums& sums = all.at(bodies(i));
-      const Vector apart = Vector::read(&drift(i, 0)) + Vector::read(&drift(j, 0)) * -1;
-      sums.pairs += 1, sums.difference += sqrt(apart.dot(apart));
-      const float beside = view.cell_inverse_depth()[j], step = view.cell_inverse_depth()[i] - beside;
-      const float least = 0.4f * depth_edge(view.noise, beside);
-      if (!ground(j)) sums.border += step > -least, sums.in_front += step > least;
-    }
-  for (size_t n = 0; n < all.size(); ++n)
-    out(n, 0) = (all[n].in_front + 0.3) / (all[n].border + 2), out(n, 1) = all[n].difference / (all[n].pairs + 1);
 }
 
 }  // namespace dynvo::surfaces

@@ -65,15 +65,16 @@ def clip_loss(network: CellNetwork, clips: list[Recording], blind: bool = False)
     if blind:
         cues[..., EMBEDDING_CUES] = 0
     sources = sources.int() + sources.shape[2] * torch.arange(len(clips), dtype=torch.int32)[:, None, None]
-    state, losses = torch.zeros(*cues.shape[1:4], STATE), []
+    state, outputs = torch.zeros(*cues.shape[1:4], STATE), []
     for k in range(len(cues)):
         with torch.autocast("cpu", enabled=kernels.has_bfloat16()):
-            state, moving, links = network(
+            state, *judged = network(
                 cues[k].float(), state, sources[k].flatten(0, 1), weights[k].flatten(0, 1).float()
             )
-        truth = share[k].float(), numbers[k].long(), travelled[k].float()
-        losses.append(frame_loss(moving, links, *truth))
-    return torch.stack(losses).mean()
+        outputs.append(judged)
+    moving, links = map(torch.cat, zip(*outputs, strict=True))
+    truth = share.float(), numbers.long(), travelled.float()
+    return frame_loss(moving, links, *(values.flatten(0, 1) for values in truth))
 
 
 def _window(clip: Recording, rng: np.random.Generator) -> Recording:

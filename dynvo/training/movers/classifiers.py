@@ -1,55 +1,72 @@
-"""Fits the classifiers of tracks and of pairs, which are small perceptrons."""
+"""Fits the classifiers of claims, pairs and tracks, which are small perceptrons."""
 
-import warnings
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.neural_network import MLPClassifier
+import torch
+from torch import nn
+from torch.nn import functional
 
 from dynvo.objects.models import Weights
 from dynvo.training.movers.record import FEATURES, TRUTH, WEIGHT, Recording
 
-MOST_ROWS = 300_000
-SHAPES = {"tracks": ((32,), 0.4, 8), "pairs": ((64, 32), 0.03, 10)}  # hidden widths, L2 penalty, epochs
+BATCH, LEARNING_RATE = 512, 6e-3
+
+
+class Recipe(NamedTuple):
+    widths: tuple[int, ...]  # of the hidden layers
+    decay: float
+    noise: float  # on the standardised features, so that no fine detail of generated scenes decides
+    most_steps: int
+
+
+RECIPES = {
+    "claims": Recipe((48, 16), 0.02, 0.05, 16_000),
+    "pairs": Recipe((64, 32), 0.1, 0.1, 12_000),
+    "tracks": Recipe((32,), 0.3, 0.3, 3_000),
+}
 
 
 def examples(clips: list[Recording], kind: str) -> np.ndarray:
-    """The rows of "tracks" or "pairs". A clip's rows are much alike, so many count less each."""
-    tables = [clip[kind].copy() for clip in clips if kind in clip]
+    """The rows of one kind in RECIPES. A clip's rows are much alike, so many count less each."""
+    tables = [clip[kind].astype(np.float32) for clip in clips if len(clip.get(kind, ()))]
     usual = np.mean([len(table) for table in tables])
     for table in tables:
-        table[:, WEIGHT] /= 0.5 + len(table) / usual
+        table[:, WEIGHT] /= 0.25 + len(table) / usual
     return np.concatenate(tables)
 
 
 def fit_classifier(clips: list[Recording], kind: str) -> Weights:
     rows = examples(clips, kind)
-    layers = fit_perceptron(rows[:, FEATURES:], rows[:, TRUTH] > 0, rows[:, WEIGHT], *SHAPES[kind])
+    layers = fit_perceptron(rows[:, FEATURES:], rows[:, TRUTH] > 0, rows[:, WEIGHT], RECIPES[kind])
     return {f"{kind}.{n}": layer for n, layer in enumerate(layers)}
 
 
 def fit_perceptron(
-    features: np.ndarray,
-    truth: np.ndarray,
-    weights: np.ndarray,
-    widths: tuple[int, ...],
-    penalty: float,
-    epochs: int,
+    features: np.ndarray, truth: np.ndarray, weights: np.ndarray, recipe: Recipe
 ) -> list[np.ndarray]:
-    """Its layers, as objects/models.py takes them. Rows are drawn by their weights."""
-    rng = np.random.default_rng(0)
-    drawn = rng.choice(
-        len(truth), min(2 * len(truth), MOST_ROWS), p=weights.astype(float) / weights.sum(dtype=float)
+    """Its layers, as objects/models.py takes them."""
+    torch.manual_seed(0)
+    mean, scale = features.mean(0, dtype=float), features.std(0, dtype=float) + 1e-3
+    mean, scale = mean.astype(np.float32), scale.astype(np.float32)
+    x, y, w = (
+        torch.as_tensor(a).float() for a in ((features - mean) / scale, truth, weights / weights.mean())
     )
-    mean, scale = features.mean(0), features.std(0) + 1e-3
-    model = MLPClassifier(widths, alpha=penalty, batch_size=256, max_iter=epochs, random_state=0)
-    with warnings.catch_warnings(
-        action="ignore", category=ConvergenceWarning
-    ):  # it is stopped early on purpose
-        model.fit((features[drawn] - mean) / scale, truth[drawn])
-    layers = [
-        np.vstack(layer).astype(np.float32) for layer in zip(model.coefs_, model.intercepts_, strict=True)
-    ]
+    linear = [nn.Linear(*sizes) for sizes in pairwise([x.shape[1], *recipe.widths, 1])]
+    model = nn.Sequential(*(step for layer in linear for step in (layer, nn.ReLU())))[:-1]
+    steps = min(recipe.most_steps, 100 + 30 * len(x) // BATCH)
+    optimiser = torch.optim.AdamW(model.parameters(), weight_decay=recipe.decay, fused=True)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, LEARNING_RATE, steps, pct_start=0.05)
+    for _ in range(steps):
+        batch = torch.randint(len(x), (BATCH,))
+        given = x[batch]
+        log_odds = model(given + recipe.noise * torch.randn_like(given))[:, 0]
+        optimiser.zero_grad()
+        functional.binary_cross_entropy_with_logits(log_odds, y[batch], w[batch]).backward()
+        optimiser.step()
+        schedule.step()
+    layers = [torch.vstack([layer.weight.T, layer.bias]).detach().numpy() for layer in linear]
     layers[0][:-1] /= scale[:, None]
     layers[0][-1] -= mean @ layers[0][:-1]
     return layers

@@ -13,7 +13,7 @@ from dynvo.objects import models
 from dynvo.scenes.clips import Clip
 from dynvo.scenes.textures import texture_bank
 from dynvo.training.movers.cells import train_cells
-from dynvo.training.movers.classifiers import examples, fit_classifier
+from dynvo.training.movers.classifiers import RECIPES, examples, fit_classifier
 from dynvo.training.movers.network import CellNetwork
 from dynvo.training.movers.record import FEATURES, TRUTH, Recording, record
 
@@ -55,7 +55,9 @@ def train(out: Path, rounds: int, count: int, steps: int) -> Iterator[str]:
                 network = CellNetwork().take(weights)
                 yield f"round {number}: loss {np.mean(list(train_cells(network, clips, steps))[-100:]):.3f}"
                 weights = weights | network.give()
-            models.save(weights | fit_classifier(fresh, "tracks") | fit_classifier(clips, "pairs"), path)
+            for kind in RECIPES:  # `confidence` must be true of the newest models' tracks
+                weights = weights | fit_classifier(fresh if kind == "tracks" else clips, kind)
+            models.save(weights, path)
         weights = safetensors.numpy.load_file(path)
         yield f"wrote {path}"
     seeds = range(UNSEEN_SEED, UNSEEN_SEED + max(count // 4, 1))
