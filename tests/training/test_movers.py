@@ -45,13 +45,13 @@ def test_one_command_trains_all_four_models_and_resumes(tmp_path, monkeypatch):
     monkeypatch.setattr(rounds, "FRAMES", 7)
     monkeypatch.setattr(rounds, "TEXTURES", 6)
     monkeypatch.setattr(cells, "WINDOW", 4)
-    lines = list(train(tmp_path, rounds=2, count=4, steps=30))
+    lines = list(train(tmp_path, rounds=2, count=6, steps=30))
     trained, shipped = safetensors.numpy.load_file(tmp_path / "round_1.safetensors"), models.shipped()
     assert trained.keys() == shipped.keys()
     assert all(
         trained[key].shape == shipped[key].shape and (trained[key] != shipped[key]).any() for key in shipped
     )
     assert lines[-1].startswith("confidence")
-    assert list(train(tmp_path, rounds=2, count=4, steps=30)) == [
+    assert list(train(tmp_path, rounds=2, count=6, steps=30)) == [
         line for line in lines if "loss" not in line
     ]
