@@ -1,6 +1,6 @@
 """Every frame's movers and labels, as the whole run shows them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +14,6 @@ from dynvo.objects.tracks import LIKELY, NONE, length
 from dynvo.result import STATIC, UNKNOWN, Mask, MovingObject
 
 DOUBT_TIME = 0.4  # seconds for which a mover may have been in doubt before it was likely
-PART_FRAMES = 15  # with an id, after which a track that merges with another was no mere part of it
-AKIN_SHARE = 0.3  # of its cells
-TOUCH, ALL_ALONG = 0.35, 0.8  # shares of the two tracks' widths, and of its cells
 PART_VARIANCE = 10  # times its own: a part, such as a limb, has a motion of its own
 LEAST_ROWS = 3  # of a mover that is kept
 HANDOVER = 1.5  # seconds for which both fragments may show, on the two sides of what hides the rest
@@ -47,41 +44,6 @@ class Hindsight:
 
     def labels(self, time: float, mask: Mask) -> np.ndarray:
         return self.mask(time, mask).draw()
-
-
-def hosts_of(tracks: dict[int, np.ndarray], merged: dict[int, int]) -> dict[int, int]:
-    """The serial of the larger track that each is a part of.
-
-    It mostly fitted that track, or soon went into it, or did either at times and never left its side.
-    """
-    hosts, sizes = {}, {serial: (states["cells"].sum(), serial) for serial, states in tracks.items()}
-    for serial, states in tracks.items():
-        cells, akin = states["cells"], states["akin"]
-        shares = Counter({other: cells[akin == other].sum() / cells.sum() for other in set(akin.tolist())})
-        if serial in merged:
-            shares[merged[serial]] += (states["id"] > 0).sum() < PART_FRAMES
-        for other, share in shares.most_common():
-            if (
-                other in sizes
-                and sizes[other] > sizes[serial]
-                and (share > AKIN_SHARE or _touching(states, tracks[other]))
-            ):
-                hosts[serial] = other
-                break
-    return hosts
-
-
-def _touching(part: np.ndarray, host: np.ndarray) -> bool:
-    """Whether its box was all along deep in the host's. Where that was hidden, its place is interpolated."""
-    times = part["time"]
-    centres = np.transpose([np.interp(times, host["time"], axis) for axis in host["centre"].T])
-    widths = sum(np.median(states["size"][:, ::2].max(1)) for states in (part, host))
-    near = (
-        (length(part["centre"] - centres) < TOUCH * widths)
-        & (times >= host["time"][0])
-        & (times <= host["time"][-1])
-    )
-    return bool(np.average(near, weights=part["cells"]) > ALL_ALONG)
 
 
 def revise(
@@ -153,6 +115,8 @@ def _join_cost(later: np.ndarray, earlier: np.ndarray) -> float:
         return np.inf
     # A few frames in from each end, more of the body is in view and its velocity has settled.
     a, b = earlier[-4:][0], later[:4][-1]
+    if b["time"] < a["time"]:  # both showed at once, so there is no doubt how far apart they were
+        a = earlier[earlier["time"].searchsorted(b["time"])]
     gap, speed = b["time"] - a["time"], length(a["velocity"])
 
     reach = max(*a["size"][::2], *b["size"][::2]) + abs(gap) * (0.6 + 0.2 * speed)

@@ -5,7 +5,8 @@ from collections import defaultdict
 import numpy as np
 
 from dynvo.imaging.lens import Lens
-from dynvo.objects.hindsight import Hindsight, hosts_of, revise
+from dynvo.objects.hindsight import Hindsight, revise
+from dynvo.objects.hosts import hosts_of
 from dynvo.objects.reports import Frames, Pose, movers_by_time, movers_of
 from dynvo.objects.tracks import FIRST_FRAME, LIKELY, STATE, Moment, centres_at
 from dynvo.result import Mask, MovingObject

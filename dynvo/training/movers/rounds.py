@@ -60,7 +60,7 @@ def train(out: Path, rounds: int, count: int, steps: int) -> Iterator[str]:
             models.save(weights, path)
         weights = safetensors.numpy.load_file(path)
         yield f"wrote {path}"
-    seeds = range(UNSEEN_SEED, UNSEEN_SEED + max(count // 4, 1))
+    seeds = range(UNSEEN_SEED, UNSEEN_SEED + max(count // 4, 4))
     yield from reliability(
         recorded(out / f"unseen_{rounds}", seeds, weights, texture_bank(TEXTURES, seed=1)), weights
     )
