@@ -9,7 +9,7 @@ from dynvo.scenes import things
 from dynvo.scenes.layouts import Layout
 from dynvo.scenes.scene import Part, Path, Scene
 
-FLOCKS, FOLLOWED, CROWDS = 0.15, 0.25, 0.4  # shares of the rooms
+FLOCKS, FOLLOWED, CROWDS = 0.15, 0.4, 0.4  # shares of the rooms
 
 
 class Stage(Layout):
