@@ -8,9 +8,9 @@ from dynvo.objects.reports import Frames
 
 # Points round a body in its unit box. Its corners are mostly empty, so they lie on an upright cylinder.
 RIM = np.array([(np.cos(a), y, np.sin(a)) for a in np.arange(12) * np.pi / 6 for y in (-1, 1)]) / 2
-MOSTLY_HIDDEN = (
-    0.35  # the share of a whole body's box in the image, under which the box in view does not stand for it
-)
+# Shares of a whole body's box in the image, under which the box in view does not stand for it. Noise of depth
+# lengthens a body, so its height is the surer of the two.
+LEAST_AREA, LEAST_HEIGHT = 0.3, 0.65
 ACCELERATION = 3.0  # m/s² that it may have had meanwhile, unseen
 
 
@@ -25,8 +25,9 @@ def complete_boxes(states: np.ndarray, frames: Frames, lens: Lens) -> None:
     """In place: one mover's smoothed rows that show little of it get a box round the whole body."""
     boxes, (whole, _) = states["box"], _whole_boxes(states, frames, lens)
     whole = np.hstack([np.minimum(whole, boxes)[:, :2], np.maximum(whole, boxes)[:, 2:]])
-    shown, due = ((corners[:, 2:] - corners[:, :2]).prod(1) for corners in (boxes, whole))
-    states["box"] = np.where((shown < MOSTLY_HIDDEN * due)[:, None], whole, boxes)
+    shown, due = (corners[:, 2:] - corners[:, :2] for corners in (boxes, whole))
+    hidden = (shown.prod(1) < LEAST_AREA * due.prod(1)) | (shown[:, 1] < LEAST_HEIGHT * due[:, 1])
+    states["box"] = np.where(hidden[:, None], whole, boxes)
 
 
 def bridged(states: np.ndarray, frames: Frames, times: np.ndarray, lens: Lens) -> np.ndarray:

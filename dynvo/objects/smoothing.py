@@ -31,9 +31,8 @@ def local_regression(
 
     apart = (windows(times) - times[:, None]) / bandwidth
     shares = windows(weights) * (np.exp(-0.5 * np.minimum(apart**2, 50)))
-    shares[:, REACH - 1 : REACH + 2] *= (
-        1e-9 if leave_out else 1
-    )  # neighbours share a frame, and so its errors
+    if leave_out:  # with its neighbours, which share a frame and so its errors
+        shares[:, REACH - 1 : REACH + 2] *= 1e-9
     shares /= shares.sum(1, keepdims=True)
     mean = np.vecdot(shares, apart)[:, None]
     variance = np.vecdot(shares, (apart - mean) ** 2)[:, None]
@@ -97,7 +96,7 @@ def _range_rate_error(states: np.ndarray, rays: np.ndarray) -> np.ndarray:
     """Two frames hardly show motion along the ray. The surface's range over a longer time corrects it."""
     times = states["time"]
     rate, steps = np.vecdot(states["velocity"], rays), np.vecdot(np.diff(states["middle"], axis=0), rays[1:])
-    # The range runs straight against the velocity if that has a steady error, and by itself if that is wild.
+    # A steady error of the velocity shows best in the range's lead over it; a wild one, in the range alone.
     lead, lead_spread = _slopes(times, steps - rate[1:] * np.diff(times))
     own, own_spread = _slopes(times, steps)
     error = np.where(own_spread < lead_spread / 2, own - rate, lead)
