@@ -36,9 +36,10 @@ def test_kitti(shared, tmp_path, name, metres):
 
 
 def test_the_van_and_the_cyclist(shared, tmp_path):
-    scores, _ = run(shared / "data/kitti_raw/2011_09_26/2011_09_26_drive_0005_sync", tmp_path, stop=70)
-    assert scores["object_recall"] > 0.85
+    scores, _ = run(shared / "data/kitti_raw/2011_09_26/2011_09_26_drive_0005_sync", tmp_path)
+    assert scores["object_recall"] > 0.9
     assert scores["object_precision"] > 0.9
+    assert scores["object_velocity_m_per_s"] < 0.5
     assert scores["object_switches"] == scores["object_rows_on_parked"] == 0
 
 

@@ -15,7 +15,7 @@ from dynvo.result import STATIC, UNKNOWN, Mask, MovingObject
 
 DOUBT_TIME = 0.4  # seconds for which a mover may have been in doubt before it was likely
 PART_VARIANCE = 10  # times its own: a part, such as a limb, has a motion of its own
-LEAST_ROWS = 3  # of a mover that is kept
+LEAST_ROWS, LEAST_TIME = 3, 0.12  # of a mover that is kept: seconds, less than a limb's swing
 HANDOVER = 1.5  # seconds for which both fragments may show, on the two sides of what hides the rest
 LONGEST_GAP = 3.0  # seconds between two fragments of one mover
 
@@ -64,7 +64,7 @@ def revise(
     ids: dict[float, dict[int, int]] = defaultdict(dict)
     tables, times = [], np.array(sorted(frames))
     for id, rows in movers.items():
-        if len(states := _one_a_frame(rows)) >= LEAST_ROWS:
+        if len(states := _one_a_frame(rows)) >= LEAST_ROWS and np.ptp(states["time"]) > LEAST_TIME:
             for time, serial in rows[["time", "serial"]].tolist():
                 ids[time][serial] = int(id)
             # That it is real is known of the whole track.
