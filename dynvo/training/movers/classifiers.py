@@ -24,7 +24,7 @@ class Recipe(NamedTuple):
 RECIPES = {
     "claims": Recipe((48, 16), 0.02, 0.05, 16_000),
     "pairs": Recipe((64, 32), 0.1, 0.1, 12_000),
-    "tracks": Recipe((32,), 0.3, 0.3, 3_000),
+    "tracks": Recipe((96,), 0.3, 0.3, 6_000),
 }
 
 
