@@ -10,12 +10,15 @@ from dynvo.result import UNKNOWN
 
 SURE_FRAMES = 8  # that confirm a mover, after which it stays one if it stops away from where it began
 LEAST_FRAMES = 3  # in view before a track gets an id
+LEAST_EVIDENCE = 2.0  # a phantom hovers about CONFIRMED, and a mover goes well past it
 MEMORY = 2.0  # seconds for which a mover out of sight keeps its id, if it was seen for a third of that
 
 
 def believe(tracks: np.ndarray, confidence: np.ndarray, pixel: np.ndarray) -> None:
     """In place, for tracks in view: takes the classifier's word. `pixel` is metres across one, at each."""
     tracks["sure_frames"] += confidence > CONFIRMED
+    odds = confidence.clip(1e-3, 1 - 1e-3) / (1 - confidence).clip(1e-3) * (1 - CONFIRMED) / CONFIRMED
+    tracks["evidence"] = np.maximum(tracks["evidence"] + np.log(odds), 0)
     left = length(tracks["travel"]) > 0.3 * tracks["size"].min(1) + 8 * pixel
     tracks["established"] |= (tracks["sure_frames"] >= SURE_FRAMES) & left & (tracks["id"] > 0)
     tracks["confidence"] = np.maximum(confidence, CONFIRMED * tracks["established"])
@@ -42,6 +45,7 @@ def name(tracks: np.ndarray, time: float, akin: set[tuple[int, int]], numbers: I
     if not due.any():
         return
     due &= (tracks["frames"] >= LEAST_FRAMES) & (tracks["sure_frames"] > 1)  # one frame can be a blur
+    due &= tracks["evidence"] > LEAST_EVIDENCE
     for row in np.flatnonzero(due & ~tracks["carried"]):
         elders = tracks["serial"][(tracks["id"] > 0) | (np.arange(len(tracks)) < row)].tolist()
         if not any((tracks["serial"][row], other) in akin for other in elders):

@@ -50,6 +50,7 @@ TRACK = np.dtype(
         ("drift", float, 3),  # its cells' mean `Cues.drift`
         ("averages", np.float32, (2, TRACK_CUES)),  # of its cues: over a few frames, and over many
         ("sure_frames", int),
+        ("evidence", float),  # CUSUM of its confidence's log-odds above CONFIRMED's
         ("established", bool),  # it has moved so plainly that it stays a mover if it stops
         ("resting", bool),  # it is established, and now too slow for its cells to show it
         ("carried", bool),  # it is fixed to the camera, as a bonnet is
