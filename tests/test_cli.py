@@ -168,7 +168,7 @@ def test_the_demo_keeps_its_truth_and_replaces_only_itself(dynvo, scripted, tmp_
 
 
 def test_ctrl_c_finishes_the_frame_and_the_files(dynvo, scripted, tmp_path, monkeypatch):
-    track = ScriptedOdometry.track
+    track, handler = ScriptedOdometry.track, signal.getsignal(signal.SIGINT)
 
     def interrupted(self, *arguments, **named):
         if self.count == 2:
@@ -181,7 +181,7 @@ def test_ctrl_c_finishes_the_frame_and_the_files(dynvo, scripted, tmp_path, monk
     results = load_results("out")
     assert (results.summary["state"], len(results.poses)) == ("interrupted", 3)
     assert results.poses[2] == pytest.approx(true_camera(2), abs=1e-7)
-    assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 @pytest.mark.slow
