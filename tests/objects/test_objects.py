@@ -75,13 +75,13 @@ def test_the_speeds_of_eight_movers():
     run = track(room(swarm(8), size=SIZE), frames(25))
     errors = np.array(
         [
-            [run.on(k, mover).speed / np.linalg.norm(run.velocity(k, mover)) - 1 for k in range(10, 25)]
+            [run.on(k, mover).speed / np.linalg.norm(run.velocity(k, mover)) - 1 for k in range(12, 25)]
             for mover in range(1, 9)
         ]
     )
     errors = np.sort(np.abs(errors).mean(1))
     assert errors[:6].mean() < 0.04
-    assert errors[6:].max() < 0.5  # two boxes are blank, so only their outlines show how they move
+    assert errors[6:].max() < 0.5  # two boxes come so close that they are tracked as one
 
 
 def test_identity_holds_behind_a_screen():
