@@ -27,10 +27,8 @@ MIN_OVERLAP = 0.15
 GOOD_OVERLAP = 0.6  # of the best one
 ONE_VISIT = 12  # keyframes in a row
 DEPTH_FIRST, FAINT_BRIGHTNESS = [(2, 1, 8), (0, 1, 0)], 2.0  # passes, and their sigma of brightness
-THOROUGH = [
-    (1, 2, 8),
-    (0, 1, 12),
-]  # for a depth sensor's links, or they only repeat the pose that they start at
+# Passes for a depth sensor's links. With fewer, they only repeat the pose that they start at.
+THOROUGH = [(1, 2, 8), (0, 1, 12)]
 BETTER = 1.05  # times the inlier ratio
 READOUT_SIGMA, MIN_READOUT_SIGMA = 0.03, 0.002  # seconds: at first, and at last
 IDENTITY = np.eye(4)

@@ -7,7 +7,7 @@ from dynvo.direct.frame import Frame
 from dynvo.geometry.se3 import inverse, skew, to_vector, transform
 from dynvo.imaging.grid import CELL
 from dynvo.objects.bodies import Bodies
-from dynvo.objects.tracks import Moment, steps
+from dynvo.objects.tracks import WANDER, Moment, steps
 from dynvo.segmentation.flow import Flow
 
 ACCELERATION_SIGMA = 6.0  # m/s²: how briskly movers change their velocity
@@ -17,7 +17,6 @@ CORRELATION_FACTOR = 10  # samples share their errors: their information counts 
 GOOD_FIT = 0.6  # an inlier ratio
 LIMB_SPEED = 2.0  # m/s against its body
 AREA_TIME = 1.5  # seconds for which a body's area is remembered
-SHIFT_SIGMA = 0.1  # of a body's size: its middle in view wanders over it
 PASSES = [(1, 1, 3), (0, 1, 4)]
 
 
@@ -94,7 +93,7 @@ def _follow_middle(tracks: np.ndarray, middle: np.ndarray, depth_sigma: np.ndarr
     Those shifts share their errors, so the covariance stays as it is.
     """
     surprise = (middle - tracks["middle"]) / gone[:, None] - tracks["velocity"]
-    sigma = (SHIFT_SIGMA * tracks["size"].max(1) + depth_sigma) / gone
+    sigma = (WANDER * tracks["size"].max(1) + depth_sigma) / gone
     variance = np.where(tracks["frames"] > 1, sigma**2 + np.vecdot(surprise, surprise) / 4, 1e12)  # Cauchy
     gain = tracks["covariance"] @ np.linalg.inv(tracks["covariance"] + variance[:, None, None] * np.eye(3))
     tracks["velocity"] += (gain @ surprise[..., None])[..., 0]

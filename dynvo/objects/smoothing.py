@@ -3,13 +3,12 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from dynvo.objects.tracks import length
+from dynvo.objects.tracks import WANDER, length
 
 BANDWIDTHS = (0.05, 0.1, 0.2, 0.45)  # seconds, among which the velocity's is chosen
 ROTATION_BANDWIDTH, PLACE_BANDWIDTH = 0.4, 0.25
 REACH = 20  # frames each way
 RANGE_TIME = 1.0  # seconds each way
-WANDER = 0.1  # of a body's size
 SHARED_VARIANCE = 0.2  # the share of a velocity's variance that is common to frames close in time
 STEERS = 0.7  # the correlation of its rotation with its path's turning, above which a body steers
 WHOLE = 75  # the percentile of its extents in view that is taken as a body's size

@@ -12,6 +12,7 @@ from dynvo.direct.frame import Frame
 from dynvo.geometry.se3 import about_pivots
 
 TRACK_CUES = 31  # see track_cues.py
+WANDER = 0.1  # of a body's size: how far its middle in view strays over it
 COLOURS = 54  # bins of the appearance's histogram
 
 # What history keeps of each frame.
