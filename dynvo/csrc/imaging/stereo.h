@@ -2,6 +2,7 @@
 //
 // Images are turned on their side, so that the lanes run down a column. Then no path, along a row or a
 // diagonal, has to look across lanes for its least cost. The image is cut into tiles whose costs fit the cache.
+// With a row step of 2, only the odd rows are matched, though their codes look at all rows.
 #pragma once
 
 #include "filters.h"
@@ -61,19 +62,21 @@ DYNVO_INLINE Bytes distance(const Bytes* own, const uint8_t* other, size_t plane
   return population(a ^ b ^ c) + twos + twos;
 }
 
-// An image by columns, with its border repeated, and each pixel's code.
+// An image by columns, with its border repeated: planes of the matched rows, of their codes, and of the rows above
+// them.
 struct Side {
-  int height, width, down;
+  int step, height, width, down;  // `height` counts the matched rows
   size_t plane;
   uint8_t* memory;
 
   static int column_bytes(int height) { return (height + 63) / 64 * 64 + 2 * 64; }
   static size_t size(int height, int width) {
-    return (1 + kPlanes) * size_t(column_bytes(height)) * (width + 2 * kRim) + 64;
+    return (2 + kPlanes) * size_t(column_bytes(height)) * (width + 2 * kRim) + 64;
   }
 
-  Side(const Grey& image, uint8_t* memory)
-      : height(image.shape(0)),
+  Side(const Grey& image, int step, uint8_t* memory)
+      : step(step),
+        height((image.shape(0) + step - 1) / step),
         width(image.shape(1)),
         down(column_bytes(height)),
         plane(size_t(down) * (width + 2 * kRim)),
@@ -82,14 +85,15 @@ struct Side {
   uint8_t* grey(int x, int y) const { return memory + size_t(x + kRim) * down + 64 + y; }
   uint8_t* code(int x, int y) const { return grey(x, y) + plane; }
 
-  // Of kSquare columns from `first`.
-  void turn(const Grey& image, int first) const {
+  // Of kSquare columns from `first`: the matched rows, or those that are one `above` them.
+  void turn(const Grey& image, int first, int above) const {
+    const auto grey = [&](int x, int y) { return this->grey(x, y) + above * (1 + kPlanes) * plane; };
     using Row = Pack<uint8_t, kSquare>;
     const int count = std::min(kSquare, width + kRim - first);
     for (int top = 0; top < height; top += kSquare) {
       Row rows[kSquare];
       for (int y = 0; y < kSquare; ++y) {
-        const uint8_t* from = &image(std::min(top + y, height - 1), 0);
+        const uint8_t* from = &image(std::min<int>((top + y + 1) * step - 1 - above, image.shape(0) - 1), 0);
         if (first >= 0 && first + kSquare <= width) rows[y] = load<Row>(from + first);
         else
           for (int x = 0; x < kSquare; ++x) rows[y][x] = from[std::clamp(first + x, 0, width - 1)];
@@ -107,14 +111,17 @@ struct Side {
   void encode(int x) const {
     const uint8_t* const own = grey(x, 0);
     const int down = this->down;  // a copy, which no store can alias
-    for (int y = 0; y < down - 64; y += kBytes) {
+    const uint8_t* rows[2 * kRim + 1];
+    for (int n = -kRim; n <= kRim; ++n)
+      rows[n + kRim] = step == 1 ? own + n : n % 2 ? own + (1 + kPlanes) * plane + (n + 1) / 2 : own + n / 2;
+    for (int y = 0, end = height > kTall ? down - 64 : height; y < end; y += kBytes) {  // a band may start anywhere
       const Bytes centre = load<Bytes>(own + y);
       for (int p = 0; p < kPlanes; ++p) {
         Bytes bits{};
         DYNVO_UNROLL
         for (int bit = 0; bit < 8; ++bit) {
           const int n = 2 * (8 * p + bit) + 1;
-          bits = bits + bits - (Bytes)(load<Bytes>(own + (n / 7 - kRim) * down + y + n % 7 - kRim) < centre);
+          bits = bits + bits - (Bytes)(load<Bytes>(rows[n % 7] + (n / 7 - kRim) * down + y) < centre);
         }
         store(code(x, y) + p * plane, bits);
       }
@@ -225,25 +232,29 @@ struct Tile {
 static_assert(kTall + kWide + kLead <= kDown);
 
 // -1 where the right image's own best disagrees. A peak ratio is the match's local cost over its rival's, up to 1.
-inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 3> penalties, Out<-1, -1> disparity,
-                  Out<-1, -1> peak_ratio, int threads) {
+// A row that is not matched gets the mean of its neighbours, or at an edge the lower one.
+inline void match(Grey left_image, Grey right_image, int reach, int step, std::array<int, 3> penalties,
+                  Out<-1, -1> disparity, Out<-1, -1> peak_ratio, int threads) {
   require_alike(2, left_image, right_image, disparity, peak_ratio);
-  const int height = disparity.shape(0), width = disparity.shape(1);
+  require(step == 1 || step == 2, "the row step must be 1 or 2");
+  const int all_rows = disparity.shape(0), height = (all_rows + step - 1) / step, width = disparity.shape(1);
   require(height > 0 && width > 0 && reach > 2 && reach < 1 << 16, "there is nothing to match");
   require(*std::min_element(penalties.begin(), penalties.end()) >= 0 &&
               *std::max_element(penalties.begin(), penalties.end()) <= 255 / 3 - 8 * kPlanes,
           "the penalties do not fit in bytes");
   const size_t size = Side::size(height, width) / 64 * 64;
   uint8_t* memory = scratch<uint8_t>(2 * size + 64);
-  const Side sides[2] = {{left_image, memory}, {right_image, memory + size}};
+  const Side sides[2] = {{left_image, step, memory}, {right_image, step, memory + size}};
   const int across = (width + 2 * kWide - 1) / (2 * kWide) * 2;  // even, for two cores
   const int bands = height <= kTall ? 1 : (height + kTall - 2 * kLead - 1) / (kTall - 2 * kLead),
             stride = kWide + reach;
   Best *lefts = scratch<Best>(width + (across * stride + width)), *partial = lefts + width,
        *rights = partial + across * stride;
   const auto begin_of = [&](int tile) { return width * tile / across; };
-  parallel_steps(width + 2 * kRim, kSquare, threads,
-                 [&](int x) { sides[0].turn(left_image, x - kRim), sides[1].turn(right_image, x - kRim); });
+  parallel_steps(width + 2 * kRim, kSquare, threads, [&](int x) {
+    for (int above = 0; above < step; ++above)
+      sides[0].turn(left_image, x - kRim, above), sides[1].turn(right_image, x - kRim, above);
+  });
   parallel_for(width, threads, [&](int x) { sides[0].encode(x), sides[1].encode(x); });
   for (int band = 0; band < bands; ++band) {
     const int first = height * band / bands, last = height * (band + 1) / bands;
@@ -280,7 +291,12 @@ inline void match(Grey left_image, Grey right_image, int reach, std::array<int, 
         }
         transpose(found), transpose(ratios);
         for (int l = 0; l < std::min(kLanes, last - y); ++l)
-          columns.store(&disparity(y + l, 0), found[l]), columns.store(&peak_ratio(y + l, 0), ratios[l]);
+          for (int row = (y + l) * step, end = std::min(row + step, all_rows); row < end; ++row) {
+            const Lanes own = found[l], above = row && row + 1 < end ? columns.load(&disparity(row - 1, 0)) : own;
+            columns.store(&disparity(row, 0),
+                          (min(own, above) >= 0) & (abs(own - above) <= 2) ? (own + above) / 2 : own);
+            columns.store(&peak_ratio(row, 0), ratios[l]);
+          }
       }
     });
   }

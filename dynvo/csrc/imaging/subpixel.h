@@ -21,13 +21,26 @@ template <class Span> Lanes median(const float* const* rows, Span span) {
   return middle(max(max(low[0], low[1]), low[2]), middle(mid[0], mid[1], mid[2]), min(min(high[0], high[1]), high[2]));
 }
 
+// Row y from those above and below it: their mean, or at an edge the one of more similar brightness.
+inline void interpolate(const In<-1, -1>& image, const Out<-1, -1>& disparities, int y) {
+  const int above = y ? y - 1 : 1, below = y + 1;
+  for_each_span(image.shape(1), [&](auto span) {
+    const auto unlike = [&](int row) { return abs(span.load(&image(row, 0)) - span.load(&image(y, 0))); };
+    const Lanes a = span.load(&disparities(above, 0)), b = span.load(&disparities(below, 0));
+    const Indices is_surface = (min(a, b) > 0) & (abs(a - b) < kAlike);
+    span.store(&disparities(y, 0), is_surface ? (a + b) / 2 : unlike(above) < unlike(below) ? a : b);
+  });
+}
+
 // One Lucas-Kanade step for each pixel, over the neighbours that have nearly its disparity. The window's
 // surface may slant downwards, as a road does, and the images may differ in brightness there.
 // Given disparities are negative in holes, and refined ones 0. A pixel with few such neighbours becomes a hole,
-// as does a blank one.
-inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int least_neighbours, float blank, float least,
-                   float stretch, In<-1> column_offsets, In<-1> row_offsets, Out<-1, -1> refined, int threads) {
+// as does a blank one. With a `step` of 2, the even rows are interpolated.
+inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int step, int least_neighbours, float blank,
+                   float least, float stretch, In<-1> column_offsets, In<-1> row_offsets, Out<-1, -1> refined,
+                   int threads) {
   require_alike(2, left, right, given, refined);
+  require(step == 1 || step == 2, "the row step must be 1 or 2");
   const int height = left.shape(0), width = left.shape(1), down = whole_lanes(width) + kLanes;
   require(column_offsets.size() == size_t(width) && row_offsets.size() == size_t(height),
           "the offsets do not fit the images");
@@ -57,7 +70,7 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int leas
       return line;
     };
     const float *own = with_ends(left, y, 0), *other = with_ends(right, y, 1);
-    const float* const rows[3] = {with_ends(given, y - 1, 2), with_ends(given, y, 3), with_ends(given, y + 1, 4)};
+    const float* const rows[3] = {with_ends(given, y - step, 2), with_ends(given, y, 3), with_ends(given, y + step, 4)};
     for_each_span(width, [&](auto span) {
       const Lanes d = median(rows, span), u = clamp(to_lanes(span.first + lane_numbers()) - d, 0, width - 1);
       const Indices x = truncate(u);
@@ -76,7 +89,8 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int leas
       span.store(products + row, slope * d + there - span.load(own));
     });
   });
-  parallel_for(height, threads, [&](int y) {
+  parallel_steps(height, step, threads, [&](int first) {
+    const int y = std::min(first + step, height) - 1;
     for_each_span(width, [&, disparities, slopes, products, down](auto span) {
       const ptrdiff_t centre = ptrdiff_t(y) * down + span.first;
       const Lanes own = load(disparities + centre);
@@ -105,11 +119,12 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int leas
       const Indices is_valid = (own >= 0) & (count >= float(least_neighbours)) & (gg * share >= blank * brightness);
       // Where texture is faint, the neighbours' mean holds, with no slant.
       gg += kSteadiness, ge += kSteadiness * sum_d * share, rr += 10 * kSteadiness + 0.1f * gg;
-      const Lanes step = (rr * ge - rg * re) / (gg * rr - rg * rg);
-      const Lanes corrected = stretch * (own + clamp(step, -1, 1)) + span.load(column_offsets.data()) + row_offsets(y);
+      const Lanes shift = (rr * ge - rg * re) / (gg * rr - rg * rg);
+      const Lanes corrected = stretch * (own + clamp(shift, -1, 1)) + span.load(column_offsets.data()) + row_offsets(y);
       span.store(&refined(y, 0), is_valid ? max(corrected, splat<Lanes>(least)) : Lanes{});
     });
   });
+  if (step == 2) parallel_steps(height - 1, 2, threads, [&](int y) { interpolate(left, refined, y); });
 }
 
 }  // namespace dynvo::subpixel
