@@ -10,6 +10,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <functional>
+#include <memory>
 
 namespace dynvo {
 
@@ -45,10 +46,44 @@ void define(nanobind::module_& m, const char* name, R (*kernel)(A...), Names... 
 
 inline namespace DYNVO_MODULE {
 
+// Puts arrays in place of others of the same size, in a kernel's arguments and in any views among them.
+struct Relocation {
+  using Memory = nanobind::ndarray<const float, nanobind::c_contig, nanobind::device::cpu>;
+  std::vector<Memory> from, to;
+
+  template <class T> void operator()(T&) const {}
+  template <class T> void operator()(std::vector<T>& items) const {
+    for (T& item : items) (*this)(item);
+  }
+  template <class T, class... Rest> void operator()(nanobind::ndarray<T, Rest...>& array) const {
+    for (size_t n = 0; n < from.size(); ++n)
+      if (const size_t offset = uintptr_t(array.data()) - uintptr_t(from[n].data()); offset < from[n].nbytes()) {
+        const std::vector<size_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
+        T* data = reinterpret_cast<T*>(uintptr_t(to[n].data()) + offset);
+        array = nanobind::ndarray<T, Rest...>(data, shape.size(), shape.data(), {}, array.stride_ptr());
+        return;
+      }
+  }
+};
+
 // A kernel with its arguments, to be run later.
 struct Call {
   std::function<void(int threads)> run;
+  std::function<Call(const Relocation&)> relocated;  // which does not keep the new arrays alive
 };
+
+template <class Kernel, class Arguments> Call call_of(Kernel kernel, Arguments given) {
+  const auto arguments = std::make_shared<Arguments>(std::move(given));
+  const auto run = [=](int threads) {
+    std::get<std::tuple_size_v<Arguments> - 1>(*arguments) = threads;
+    std::apply(kernel, *arguments);
+  };
+  return {run, [=](const Relocation& relocate) {
+            Arguments copy = *arguments;
+            std::apply([&](auto&... each) { (relocate(each), ...); }, copy);
+            return call_of(kernel, std::move(copy));
+          }};
+}
 
 }  // namespace DYNVO_MODULE
 
@@ -57,12 +92,7 @@ struct Call {
 template <class... A, class... Names>
 void replayable(nanobind::module_& m, const char* name, void (*kernel)(A...), Names... names) {
   define(m, name, kernel, names...);
-  const auto later = [kernel](A... given) {
-    return Call{[kernel, arguments = std::tuple<std::decay_t<A>...>(given...)](int threads) mutable {
-      std::get<sizeof...(A) - 1>(arguments) = threads;
-      std::apply(kernel, arguments);
-    }};
-  };
+  const auto later = [kernel](A... given) { return call_of(kernel, std::tuple<std::decay_t<A>...>(given...)); };
   m.def_submodule("later").def(name, later, argument<kIsArray<std::decay_t<A>>>(names)...);
 }
 

@@ -95,19 +95,18 @@ class ReplayGraph:
         self.outputs = work(self, *self.inputs)
         self._require_written(self.outputs)
 
-        # Inputs and outputs are other arrays in each replay, so their calls are bound anew each time.
+        # Inputs and outputs are other arrays in each replay. Until then, memory that is never touched stands in.
         outside = {value.buffer for value in (*self.inputs, *self.outputs)}
-        self.memory = memory = self._plan_memory(outside, pool)
-        self.bound: list[Any] = []
-        self.changing: list[tuple[int, Callable, list, list[tuple[int, Any]]]] = []
-        for n, (bind, given) in enumerate(self.calls):
-            gaps = [(i, a) for i, a in enumerate(given) if any(v.buffer in outside for v in _values([a]))]
-            arguments = [None if i in dict(gaps) else _resolved(a, memory) for i, a in enumerate(given)]
-            arguments.append(0)  # the number of threads is given when they run
-            self.bound.append(None if gaps else bind(*arguments))
-            if gaps:
-                self.changing.append((n, bind, arguments, gaps))
         self.starts = np.cumsum([0, *(_whole_lines(value.size) for value in self.outputs)]).tolist()
+        self.stand_ins = [*(np.empty(shape, np.float32) for shape in shapes), _aligned(self.starts[-1])]
+        memory = self._plan_memory(outside, pool)
+        memory |= {value.buffer: array for value, array in zip(self.inputs, self.stand_ins, strict=False)}
+        for value, start in zip(self.outputs, self.starts, strict=False):
+            memory[value.buffer] = self.stand_ins[-1][start:]
+        self.bound = [bind(*_resolved(given, memory), 0) for bind, given in self.calls]  # threads come later
+        self.changing = [
+            n for n, (_, given) in enumerate(self.calls) if any(v.buffer in outside for v in _values(given))
+        ]
 
     def call(self, kernel: str, *arguments: Any, shapes: list[Shape]) -> list[Value]:
         """Records a kernel whose last arrays are outputs of these shapes, and gives those."""
@@ -141,20 +140,12 @@ class ReplayGraph:
             pool[:] = [_aligned(2 * size)]  # with room for the next graph: untouched pages cost nothing
         return {own: pool[0][start:] for own, start in starts.items()}
 
-    def bind(self, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
-        """Makes `bound` the calls for these inputs, and gives the outputs that they will fill."""
+    def bind(self, arrays: Sequence[np.ndarray]) -> "tuple[native.kernels.Call, list[np.ndarray]]":
+        """The replay on these inputs, and the outputs that it will fill."""
         block = _aligned(self.starts[-1])
-        memory = {
-            value.buffer: block[start:] for value, start in zip(self.outputs, self.starts, strict=False)
-        }
-        memory |= self.memory
-        for value, array in zip(self.inputs, arrays, strict=True):
-            memory[value.buffer] = np.ascontiguousarray(array, np.float32)
-        for n, bind, arguments, gaps in self.changing:
-            for place, argument in gaps:
-                arguments[place] = _resolved(argument, memory)
-            self.bound[n] = bind(*arguments)
-        return [value.on(memory[value.buffer]) for value in self.outputs]
+        memory = [*(np.ascontiguousarray(array, np.float32) for array in arrays), block]
+        outputs = [value.on(block[start:]) for value, start in zip(self.outputs, self.starts, strict=False)]
+        return native.kernels.relocated(self.bound, self.changing, self.stand_ins, memory), outputs
 
 
 class ReplayGraphs:
@@ -168,9 +159,8 @@ class ReplayGraphs:
     def run(self, name: Hashable, work: Work, *arrays: np.ndarray) -> list[np.ndarray]:
         """`name` stands for `work` and for all that it depends on, other than its inputs."""
         with self.lock:
-            graph = self._graph(name, work, arrays)
-            outputs = graph.bind(arrays)
-            native.kernels.run_calls(graph.bound, native.threads())
+            call, outputs = self._graph(name, work, arrays).bind(arrays)
+            native.kernels.run_calls([call], native.threads())
         return outputs
 
     @contextmanager
@@ -182,9 +172,8 @@ class ReplayGraphs:
         `first` are calls from `kernels.later` that fill the inputs, which must then be contiguous float32.
         """
         with self.lock:
-            graph = self._graph(name, work, arrays)
-            outputs = graph.bind(arrays)
-            with native.beside([*first, *graph.bound]):
+            call, outputs = self._graph(name, work, arrays).bind(arrays)
+            with native.beside([*first, call]):
                 yield outputs
 
     def _graph(self, name: Hashable, work: Work, arrays: Sequence[np.ndarray]) -> ReplayGraph:
