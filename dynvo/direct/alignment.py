@@ -11,12 +11,19 @@ BRIGHTNESS_NOISE = 0.2  # of local contrast
 DEPTH_SHARE = 0.004  # a sensor's error in scale, on top of its noise
 CORRELATION_FACTOR = 100  # samples share their errors: their information counts this many times too much
 NO_PRIOR = np.zeros((6, 6))
-CONVERGED = 1  # a step with a smaller squared Mahalanobis length ends a pass
 
 # Passes of (level, stride over the samples, most iterations). The last takes all, at level 0.
-COARSE_TO_FINE = [(2, 4, 4), (1, 2, 4), (0, 1, 6)]
+COARSE_TO_FINE = [(2, 6, 8), (1, 4, 6), (0, 1, 6)]
 FINE = [(0, 1, 5)]
 MEASURE_ONLY = [(0, 1, 0)]
+
+
+class Steps(NamedTuple):
+    most_gain: float  # times Gauss-Newton's step, which noisy slopes and robust weights make too short
+    converged: float  # a step with a smaller squared Mahalanobis length ends a pass
+
+
+PLAIN, ACCELERATED = Steps(1, 1), Steps(3, 2)  # the second comes as near to the minimum, and sooner
 
 
 class InlierStatistics(NamedTuple):
@@ -50,6 +57,7 @@ def align(
     brightness_noise: float = BRIGHTNESS_NOISE,
     bounds: np.ndarray | None = None,
     depth_jacobians: np.ndarray | None = None,
+    steps: Steps = ACCELERATED,
 ) -> Alignment:
     """Takes `select_samples`. `trust` weighs the frame's cells; `prior` is the information of `start`.
 
@@ -75,7 +83,7 @@ def align(
         noise,
     )
     results = motions, information, inliers, errors, cells
-    kernels.align(*given, passes, CONVERGED, prior.reshape(-1, 6, 6), *results, threads())
+    kernels.align(*given, passes, *steps, prior.reshape(-1, 6, 6), *results, threads())
     if start.ndim == 2:
         return Alignment(motions[0], information[0], InlierStatistics(*inliers[0].tolist()), errors, cells)
     return Alignment(motions, information, InlierStatistics(*inliers.T), errors, cells)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from dynvo.direct.alignment import Alignment, align
+from dynvo.direct.alignment import PLAIN, Alignment, align
 from dynvo.direct.frame import Frame
 from dynvo.geometry.se3 import inverse, skew, to_vector, transform
 from dynvo.imaging.grid import CELL
@@ -50,7 +50,13 @@ def measure(
     # The network's matches place it; its own pixels then refine that.
     start = flow.fit_groups(start, bodies.of_cell, prior)
     found = align(
-        bodies.samples, previous, start, prior=CORRELATION_FACTOR * prior, passes=PASSES, bounds=bodies.bounds
+        bodies.samples,
+        previous,
+        start,
+        prior=CORRELATION_FACTOR * prior,
+        passes=PASSES,
+        bounds=bodies.bounds,
+        steps=PLAIN,
     )
     jacobian = about(there)[:, :3]
     noise = jacobian @ np.linalg.solve(

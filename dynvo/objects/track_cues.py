@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dynvo.direct.alignment import MEASURE_ONLY, Alignment, align
+from dynvo.direct.alignment import MEASURE_ONLY, PLAIN, Alignment, align
 from dynvo.geometry.se3 import inverse, transform
 from dynvo.objects.bodies import Bodies
 from dynvo.objects.cell_cues import TRACK_LEVEL_CUES
@@ -53,7 +53,7 @@ def compare(
 
     def against_old(start: np.ndarray, sigma: np.ndarray) -> Alignment:
         prior = CORRELATION_FACTOR * prior_about(transform(start, bodies.middle[:, None])[:, 0], sigma, 0.02)
-        return align(samples, old.frame, start, prior=prior, passes=PASSES, bounds=bodies.bounds)
+        return align(samples, old.frame, start, prior=prior, passes=PASSES, bounds=bodies.bounds, steps=PLAIN)
 
     stayed = against_old(np.tile(T_old_odom @ T_odom_camera, (len(tracks), 1, 1)), slip)
     going = T_old_odom @ inverse(steps(tracks, transform(T_odom_camera, bodies.middle), span)) @ T_odom_camera

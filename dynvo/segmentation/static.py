@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from dynvo.direct.alignment import Alignment, align
+from dynvo.direct.alignment import PLAIN, Alignment, align
 from dynvo.direct.frame import Frame
 from dynvo.direct.samples import select_samples
 from dynvo.geometry.planes import is_flat
@@ -148,7 +148,13 @@ def refine_cluster(flow: Flow, motion: np.ndarray, members: np.ndarray, belief: 
     far = min(FAR * frame.noise.inverse_depth, mean_inverse_depth / 2)
     samples = select_samples(frame, weights * (frame.cells[2] > far))
     found = align(
-        samples, flow.previous, motion, prior=prior, passes=PASSES, brightness_noise=BRIGHTNESS_NOISE
+        samples,
+        flow.previous,
+        motion,
+        prior=prior,
+        passes=PASSES,
+        brightness_noise=BRIGHTNESS_NOISE,
+        steps=PLAIN,
     )
     evidence = Evidence(flow, found.motion, belief)
     inlier_ratio = found.inliers.textured_agreeing / (found.inliers.textured_in_sight + 5)

@@ -3,7 +3,7 @@
 import numpy as np
 from tracking import SIZE, as_frame
 
-from dynvo.direct.alignment import CORRELATION_FACTOR
+from dynvo.direct.alignment import COARSE_TO_FINE, CORRELATION_FACTOR, FINE
 from dynvo.geometry.se3 import from_vector
 from dynvo.localisation.keyframe import Query
 from dynvo.localisation.keyframes import Keyframes
@@ -18,15 +18,17 @@ def query(image, depth):
     return Query(frame, np.ones(len(frame.points), np.float32), np.zeros(6))
 
 
-def match_from(first, second, start):
+def match_from(first, second, start, passes=COARSE_TO_FINE):
     keyframes = Keyframes()
-    return keyframes, keyframes.match([keyframes.add(first, np.eye(4), first.weights, 0)], second, start)
+    return keyframes, keyframes.match(
+        [keyframes.add(first, np.eye(4), first.weights, 0)], second, start, passes=passes
+    )
 
 
 def test_depth_leads_out_of_an_orbit_round_a_wall():
     wall = query(SCENE.render(0).image, np.full(SIZE, 2.0))
     orbit = from_vector(np.array([-2 * np.sin(0.3), 0, 2 - 2 * np.cos(0.3), 0, 0.3, 0]))
-    keyframes, stuck = match_from(wall, wall, orbit)
+    keyframes, stuck = match_from(wall, wall, orbit, FINE)
     assert np.linalg.norm(stuck.T_world_camera[:3, 3]) > 0.1
     np.testing.assert_allclose(keyframes.led_by_depth(stuck).T_world_camera, np.eye(4), atol=0.002)
 

@@ -171,8 +171,8 @@ struct Direct {
   }
 
   // Returns the last sums. `converged` is the squared Mahalanobis length of a step at which a pass ends.
-  Sums refine(Estimate estimate, int begin, int end, const std::vector<Pass>& passes, float converged, double* counts,
-              int threads) const {
+  Sums refine(Estimate estimate, int begin, int end, const std::vector<Pass>& passes, float converged, float most_gain,
+              double* counts, int threads) const {
     struct Piece {
       Sums sums;
       Lanes counts[kCounts];
@@ -184,6 +184,7 @@ struct Direct {
     for (const Pass& pass : passes) {
       const int batch_rows = kLanes * pass[1], count = (end - begin + batch_rows - 1) / batch_rows,
                 pieces = (count + kPiece - 1) / kPiece;
+      estimate.forget_steps();
       for (int n = 0; n < std::max(pass[2], 1); ++n) {
         const Motion<float> now = estimate.rounded();
         parallel_for(pieces, threads, [&](int piece) {
@@ -193,7 +194,7 @@ struct Direct {
         });
         total = {};
         for (int piece = 0; piece < pieces; ++piece) total += parts[piece].sums;
-        if (!pass[2] || estimate.step(total) < converged) break;
+        if (!pass[2] || estimate.step(total, most_gain) < converged) break;
       }
     }
     parallel_for(most, threads, [&](int piece) {
@@ -210,9 +211,9 @@ struct Direct {
 };
 
 inline void to_frame(samples::Rows rows, In<3, -1> depth_jacobians, Numbers bounds, const View& view, In<-1> trust,
-                     std::array<float, 4> noise, std::vector<Pass> passes, float converged, GivenInformations priors,
-                     rigid::Matrices motions, Informations informations, rigid::Rows<kCounts> counts, Out<3, -1> errors,
-                     Array<int32_t, -1> cells, int threads) {
+                     std::array<float, 4> noise, std::vector<Pass> passes, float most_gain, float converged,
+                     GivenInformations priors, rigid::Matrices motions, Informations informations,
+                     rigid::Rows<kCounts> counts, Out<3, -1> errors, Array<int32_t, -1> cells, int threads) {
   const int groups = count_groups(bounds, rows.shape(0));
   require_alike(1, motions, informations, counts);
   require(motions.shape(0) == size_t(groups) && errors.shape(1) == rows.shape(0) && cells.shape(0) == rows.shape(0),
@@ -228,7 +229,7 @@ inline void to_frame(samples::Rows rows, In<3, -1> depth_jacobians, Numbers boun
   const auto refine = [&](int n, int inner_threads) {
     const Estimate estimate(&motions(n, 0, 0), prior_of(priors, n, groups));
     const Sums sums =
-        direct.refine(estimate, bounds(n), bounds(n + 1), passes, converged, &counts(n, 0), inner_threads);
+        direct.refine(estimate, bounds(n), bounds(n + 1), passes, converged, most_gain, &counts(n, 0), inner_threads);
     for (int r = 0; r < 6; ++r)
       for (int c = 0; c <= r; ++c) informations(n, r, c) = informations(n, c, r) = sum(sums.h[sums.at(r, c)]);
   };

@@ -11,7 +11,8 @@ void dynvo::bind_direct(nanobind::module_& m) {
   define(m, "place_samples", samples::place, "view", "sets", "motions", "velocities", "readout", "placed",
          "readout_jacobians", "depth_jacobians", "threads");
   define(m, "align", align::to_frame, "samples", Optional{"depth_jacobians"}, "bounds", "view", Optional{"trust"},
-         "noise", "passes", "converged", "priors", "motions", "informations", "counts", "errors", "cells", "threads");
+         "noise", "passes", "most_gain", "converged", "priors", "motions", "informations", "counts", "errors", "cells",
+         "threads");
   define(m, "brightness_curvature", curvature::of_groups<false>, "samples", "stride", "view", "motion",
          Optional{"trust"}, "noise", "hessians");
   define(m, "depth_curvature", curvature::of_groups<true>, "samples", "stride", "view", "motion", Optional{"trust"},

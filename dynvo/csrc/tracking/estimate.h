@@ -13,14 +13,29 @@ struct Estimate {
   double (*motion)[4];
   const double (*prior)[6];
   double from_start[6] = {};
+  double last_step[6] = {}, last_gradient[6] = {};
 
   Estimate(double* motion, const double* prior)
       : motion(reinterpret_cast<double (*)[4]>(motion)), prior(reinterpret_cast<const double (*)[6]>(prior)) {}
 
   Motion<float> rounded() const { return rigid::rounded(motion[0]); }
 
-  // Takes one step. Returns its squared Mahalanobis length.
-  double step(const Normal<Lanes>& lanes) {
+  // Before the cost changes.
+  void forget_steps() { std::fill_n(last_step, 6, 0); }
+
+  // By how much H overstates the cost's curvature along the last step: the Barzilai-Borwein step size.
+  double gain(const Normal<double>& normal, double most) const {
+    double expected = 0, found = 0;
+    for (int r = 0; r < 6; ++r) {
+      found += last_step[r] * (last_gradient[r] - normal.b[r]);
+      for (int c = 0; c <= r; ++c)
+        expected += (c < r ? 2 : 1) * last_step[r] * normal.h[normal.at(r, c)] * last_step[c];
+    }
+    return expected > 0 ? std::max(expected / std::max(found, expected / most), 1.0) : 1;
+  }
+
+  // Takes one step, up to `most_gain` times as long as Gauss-Newton's. Returns that one's squared Mahalanobis length.
+  double step(const Normal<Lanes>& lanes, double most_gain = 1) {
     Normal<double> normal;
     for (int r = 0; r < 6; ++r) {
       normal.b[r] = sum(lanes.b[r]);
@@ -32,7 +47,8 @@ struct Estimate {
     normal.solve(x);
     for (int r = 0; r < 6; ++r) length += x[r] * normal.b[r];
     if (!std::isfinite(length)) return 0;
-    for (int r = 0; r < 6; ++r) from_start[r] += x[r];
+    const double longer = gain(normal, most_gain);
+    for (int r = 0; r < 6; ++r) from_start[r] += last_step[r] = x[r] *= longer, last_gradient[r] = normal.b[r];
     const double half = 1 / std::sqrt(4 + x[3] * x[3] + x[4] * x[4] + x[5] * x[5]);
     const double pose[7] = {x[0], x[1], x[2], half * x[3], half * x[4], half * x[5], 2 * half};
     const auto update = Motion<double>::from_pose(pose);
