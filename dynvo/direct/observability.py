@@ -11,6 +11,7 @@ import numpy as np
 
 from dynvo.direct.alignment import BRIGHTNESS_NOISE, CORRELATION_FACTOR, DEPTH_SHARE
 from dynvo.direct.frame import Frame
+from dynvo.geometry.matrices import generalised_eigh
 from dynvo.geometry.se3 import to_vector
 from dynvo.runtime.native import kernels
 
@@ -73,11 +74,9 @@ def _signal_shares(hessians: np.ndarray, damping: float, lenient: bool) -> tuple
     These are the generalised eigenvalues and eigenvectors of the curvature and Gauss-Newton's information.
     `hessians` has both for each group.
     """
-    curvature, gauss_newton = hessians.sum(1)
-    damped = gauss_newton + np.diag(1e-5 * np.abs(gauss_newton.diagonal()) + damping)
-    whiten = np.linalg.inv(np.linalg.cholesky(damped))
-    shares, directions = np.linalg.eigh(whiten @ curvature @ whiten.T)
-    directions = whiten.T @ directions
+    curvature, damped = hessians.sum(1)
+    damped.flat[:: len(damped) + 1] += 1e-5 * np.abs(damped.diagonal()) + damping
+    shares, directions = generalised_eigh(curvature, damped)
     found, expected = (hessians @ directions * directions).sum(2)
     margin = SIGNIFICANCE * np.sqrt(np.square(found - shares * expected).sum(0))
     least = shares - margin

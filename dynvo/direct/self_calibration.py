@@ -6,6 +6,7 @@ import numpy as np
 
 from dynvo.direct.alignment import BRIGHTNESS_NOISE, CORRELATION_FACTOR
 from dynvo.direct.frame import Frame
+from dynvo.geometry.matrices import EYE6, inverted
 
 OVER_RELAXATION = 2  # noisy slopes and robust weights make a Gauss-Newton step fall short by half
 MAX_FRAME_INFORMATION = 8  # that one frame may add, over the prior's
@@ -27,8 +28,8 @@ class SelfCalibration:
         self.kernel(samples, self.stride, frame.view, motion, BRIGHTNESS_NOISE, given, rows)
         sums = (rows @ rows.T).astype(float) * (self.stride / CORRELATION_FACTOR)
         # The Schur complement marginalises the motion out.
-        reduced = sums[6:-1, 6:] - sums[6:-1, :6] @ np.linalg.solve(sums[:6, :6] + np.eye(6), sums[:6, 6:])
+        reduced = sums[6:-1, 6:] - sums[6:-1, :6] @ inverted(sums[:6, :6] + EYE6) @ sums[:6, 6:]
         # The most informative frames, as in a fast rotation, are also those that the model fits worst.
         reduced /= 1 + reduced[0, 0] / (MAX_FRAME_INFORMATION * self.prior[0, 0])
         self.information += reduced[:, :-1] - self.information * min(reduced[0, 0] * self.min_sigma**2, 1)
-        self.values += OVER_RELAXATION * np.linalg.solve(self.information + self.prior, reduced[:, -1])
+        self.values += OVER_RELAXATION * inverted(self.information + self.prior) @ reduced[:, -1]

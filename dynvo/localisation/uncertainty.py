@@ -7,6 +7,7 @@ import numpy as np
 from dynvo.direct.alignment import BRIGHTNESS_NOISE, CORRELATION_FACTOR, DEPTH_SHARE
 from dynvo.direct.frame import Frame
 from dynvo.direct.observability import GROUPS
+from dynvo.geometry.matrices import EYE6, generalised_eigh, inverted
 from dynvo.localisation.keyframe import Match
 from dynvo.runtime.native import kernels
 
@@ -31,7 +32,7 @@ def step_sigmas(frame: Frame, units: np.ndarray, interval: float, measured: bool
 def fit_covariance(match: Match, chained: np.ndarray) -> np.ndarray:
     """From the images' noise. `chained` is that of the last pose and the step, which also bound the error."""
     real = min((match.inlier_ratio - CHANCE_FIT) / (GOOD_FIT - CHANCE_FIT), 1) ** 2
-    return np.linalg.inv(real / CORRELATION_FACTOR * match.alignment.information + np.linalg.inv(chained) / 4)
+    return inverted(real / CORRELATION_FACTOR * match.alignment.information + inverted(chained) / 4)
 
 
 def sandwich_covariance(match: Match) -> np.ndarray:
@@ -53,12 +54,10 @@ def sandwich_covariance(match: Match) -> np.ndarray:
     kernels.brightness_curvature(*given, hessians[0])
     kernels.depth_curvature(*given, hessians[1])
     curvature, gauss_newton = hessians.sum((0, 2))
-    root = np.linalg.cholesky(_damped(gauss_newton))
-    whiten = np.linalg.inv(root)
-    shares, directions = np.linalg.eigh(whiten @ curvature @ whiten.T)
-    real = (whiten.T @ directions * shares.clip(LEAST_SHARE, 1)) @ (root @ directions).T  # H⁻¹ A
+    shares, directions = generalised_eigh(curvature, damped := _damped(gauss_newton))
+    real = (directions * np.minimum(np.maximum(shares, LEAST_SHARE), 1)) @ (damped @ directions).T  # H⁻¹ A
     information = real.T @ _damped(found.information) @ real
-    return np.linalg.inv(information / CORRELATION_FACTOR + np.eye(6))
+    return inverted(information / CORRELATION_FACTOR + EYE6)
 
 
 def _damped(information: np.ndarray) -> np.ndarray:
@@ -87,7 +86,7 @@ class RecentDrift:
 
     def add_keyframe(self, information: np.ndarray) -> None:
         """Of its links together, for a twist in its camera. Frames that are tracked against it share that."""
-        self._links += np.linalg.inv(information).diagonal()
+        self._links += inverted(information).diagonal()
 
     def covariance(self, depth: float) -> np.ndarray:
         rotation = (ROTATION_DRIFT * self._angle) ** 2

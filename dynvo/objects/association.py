@@ -93,7 +93,9 @@ def assign(
 
 def absorbed(tracks: np.ndarray, carried: np.ndarray, rows: np.ndarray) -> Iterator[tuple[int, int]]:
     """The rows of each track whose cells have gone to another, and of that other."""
-    for row in set(carried.tolist()) - set(rows.tolist()) - {NONE}:
-        heirs = rows[(carried == row) & (rows != NONE) & (rows < len(tracks))]
-        if 2 * len(heirs) >= tracks["cells"][row]:
-            yield row, int(np.bincount(heirs).argmax())
+    size = len(tracks) + 1
+    moves = np.bincount((carried - NONE) * size + (rows - NONE) * (rows < len(tracks)), minlength=size**2)
+    moves = moves.reshape(size, size)[:, 1:]  # from no track or each, to each
+    is_absorbed = (2 * moves[1:].sum(1) >= np.maximum(tracks["cells"], 1)) & (moves.sum(0) == 0)
+    for row in is_absorbed.nonzero()[0].tolist():
+        yield row, int(moves[1 + row].argmax())

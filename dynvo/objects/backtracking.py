@@ -19,7 +19,7 @@ def trace_back(
     tracks: np.ndarray, now: Moment, past: Iterable[Moment], lens: Lens
 ) -> Iterator[tuple[np.ndarray, Moment, Mask]]:
     """Once for each likely track, and for each frame that shows it: a table of it alone, and its pixels."""
-    for row in np.flatnonzero((tracks["confidence"] > LIKELY) & ~tracks["traced_back"]):
+    for row in ((tracks["confidence"] > LIKELY) & ~tracks["traced_back"]).nonzero()[0]:
         track, own = tracks[row : row + 1], np.where(now.rows == row, 0, NONE)
         track["traced_back"] = True
         for then in [then for then in past if then.frame.time < track["born"][0]][::-1][:FRAMES]:
@@ -30,4 +30,4 @@ def trace_back(
             if found.sum() <= LEAST_SHARE * track["cells"][0]:
                 break
             runs = masks.encode(then.frame, lens, masks.label_pixels(then._replace(rows=found - 1)))
-            yield track, then, masks.as_mask(lens, runs, [1], track["serial"])
+            yield track, then, masks.as_mask(lens, runs, [1], track["serial"].tolist())

@@ -19,7 +19,7 @@ class Bodies:
         frame, rows, counts = now.frame, now.rows, np.bincount(now.rows - NONE)[1:]
         self.rows = counts.nonzero()[0]
         count, numbers = len(self.rows), np.full(len(counts) + 1, NONE, np.int32)
-        numbers[self.rows] = range(count)
+        numbers[self.rows] = np.arange(count)
         self.of_cell, self.cells = numbers[rows], counts[self.rows]
 
         samples, self.bounds = np.empty((count * MOST_SAMPLES, SAMPLE), np.float32), np.empty(count + 1, int)
@@ -29,10 +29,19 @@ class Bodies:
         kernels.gather_bodies(
             frame.view, self.of_cell, pixels, numbers, lens.places, MOST_SAMPLES, *outputs, threads()
         )
+        self._middle = np.ones((count, 4, 1))
+        self._middle[:, :3, 0] = self.middle
+        self._shares = (self.of_cell == np.arange(count, dtype=np.int32)[:, None]) / self.cells[
+            :, None
+        ].astype(np.float32)
         self.samples, self.boxes = samples[: self.bounds[-1]], lens.widened(boxes)
         self.pixel = self.middle[:, 2] / frame.camera.fx  # metres across one there
-        self.cut = lens.at_border(boxes)  # whether it reaches the view's left, top, right and bottom
+        self.is_cut = lens.at_border(boxes).any(1)  # whether it reaches the view's edge
+
+    def middle_in(self, T_other_camera: np.ndarray) -> np.ndarray:
+        """K×3, from one transform or one for each."""
+        return (T_other_camera @ self._middle)[:, :3, 0]
 
     def mean(self, values: np.ndarray) -> np.ndarray:
         """K×C: over each body's cells, of N×C values."""
-        return (self.of_cell == np.arange(len(self.rows))[:, None]) @ values / self.cells[:, None]
+        return self._shares @ values

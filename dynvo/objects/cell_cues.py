@@ -67,7 +67,7 @@ def describe_cells(
         flow.interval,
         frame.mean_inverse_depth,
         (exp(-min(flow.interval, DRIFT_TIME / 2) / DRIFT_TIME), STATE_KEPT),
-        state,
+        np.ascontiguousarray(state),
         drift,
         cues.drift,
         cues.sources,

@@ -20,5 +20,5 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, segmentation: Segmentation, surfaces: Surfaces, cues: Cues, output: np.ndarray) -> "Cells":
         """`output` is the network's."""
-        state, log_odds, links = np.split(output.reshape(-1, STATE + 3), [STATE, STATE + 1], 1)
-        return cls(segmentation, surfaces, cues, state.copy(), log_odds[:, 0].copy(), links.copy())
+        rows = output.reshape(-1, STATE + 3)
+        return cls(segmentation, surfaces, cues, rows[:, :STATE], rows[:, STATE].copy(), rows[:, STATE + 1 :])

@@ -10,7 +10,7 @@ import numpy as np
 
 from dynvo.objects.cells import Cells
 from dynvo.objects.expected import Expected
-from dynvo.runtime.native import kernels
+from dynvo.runtime.native import kernels, threads
 
 CLAIM_CUES, MOST_CLAIMS = 40, 4  # csrc/tracking/claims.h lists the cues
 SUREST_CLAIM = 5.0  # log-odds
@@ -26,7 +26,7 @@ class Claims(NamedTuple):
     def table(self, log_odds: np.ndarray, cells: int, tracks: int) -> np.ndarray:
         """Cells × tracks."""
         table = np.full((cells, tracks), -SUREST_CLAIM, np.float32)
-        table[self.cells, self.rows] = log_odds.clip(-SUREST_CLAIM, SUREST_CLAIM)
+        table[self.cells, self.rows] = np.minimum(np.maximum(log_odds, -SUREST_CLAIM), SUREST_CLAIM)
         return table
 
     def tenure_of(self, rows: np.ndarray) -> np.ndarray:
@@ -60,5 +60,6 @@ def describe_claims(
         pairs,
         tenures,
         features,
+        threads(),
     )
     return Claims(pairs[0, :count], pairs[1, :count], tenures[:count], features[:count])

@@ -20,7 +20,7 @@ def claim_at_rest(
 ) -> None:
     """In `Claims.table`: a mover at rest shows no motion, so it keeps the cells that stay in its box."""
     frame, sources = cells.surfaces.frame, before[cells.cues.sources]
-    weights = cells.cues.weights * np.append(tracks["resting"], False)[sources]
+    weights = cells.cues.weights * np.concatenate([tracks["resting"], [False]])[sources]
     doubted = np.flatnonzero((weights.sum(1) > 0.1) & (cells.log_odds <= 0) & ~cells.surfaces.ground)
     rows = sources[doubted, weights[doubted].argmax(1)]
     # The box of one that has not stopped follows its cells, and so would grow with any margin.
@@ -33,7 +33,7 @@ def claim_at_rest(
 def moving_cells(cells: Cells, claims: np.ndarray, measurement: Measurement) -> np.ndarray:
     """Those that the network finds or a track claims, and whole instances. `claims` is `Claims.table`."""
     frame, moving = cells.surfaces.frame, cells.log_odds > 0
-    moving[np.flatnonzero(claims > 0) // max(claims.shape[1], 1)] = True
+    moving[(claims.ravel() > 0).nonzero()[0] // max(claims.shape[1], 1)] = True
     if measurement.instances is not None:
         instances = frame.at_centres(measurement.instances)
         which = np.unique(instances, return_inverse=True)[1]
@@ -56,11 +56,15 @@ class Parts:
         instances: np.ndarray | None,
     ) -> None:
         """`claims` is `Claims.table`. `instances` is on the working pixels."""
-        roots, given = np.empty(len(moving), int), None if instances is None else frame.at_centres(instances)
+        self.of_cell, given = (
+            np.empty(len(moving), int),
+            None if instances is None else frame.at_centres(instances),
+        )
         free = moving if given is None else moving & (given == 0)
-        kernels.contract_edges(frame.view, free, links, CLAIM_WEIGHT * claims, roots)
+        count = kernels.contract_edges(frame.view, free, links, claims, CLAIM_WEIGHT, self.of_cell)
+        self.labels = np.zeros(count, int)  # the caller's, or 0
         if given is not None:
-            roots = np.where(given > 0, len(roots) + given.astype(int), roots)
-        keys, self.sizes = np.unique(roots[moving], return_counts=True)
-        self.count, self.of_cell = len(keys), np.where(moving, keys.searchsorted(roots), NONE)
-        self.labels = np.maximum(keys - len(roots), 0)  # the caller's, or 0
+            labelled = moving & (given > 0)
+            labels, numbers = np.unique(given[labelled], return_inverse=True)
+            self.of_cell[labelled], self.labels = count + numbers, np.append(self.labels, labels.astype(int))
+        self.count, self.sizes = len(self.labels), np.bincount(self.of_cell - NONE)[1:]

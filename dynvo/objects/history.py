@@ -33,13 +33,13 @@ class History:
         if not len(tracks):
             return []
         time = self._note(now)
-        states = _states(tracks[(tracks["time"] == time) & np.isfinite(tracks["box"][:, 0])])
+        states = _states(tracks.compress((tracks["time"] == time) & np.isfinite(tracks["box"][:, 0])))
         for state, serial, id in zip(states, states["serial"].tolist(), states["id"].tolist(), strict=True):
             self._rows(serial, bool(id)).append(state)
             self.hosts.pop(serial, None)  # it has come back, so it was no part
             del self.waiting.get(serial, [])[:-MOST_WAITING]
-        states = states[states["id"] > 0]
-        return movers_of(states[states["id"].argsort()], now.interval, now.T_world_odom)
+        named = states["id"].argsort()[np.count_nonzero(states["id"] == 0) :]
+        return movers_of(states.take(named), now.interval, now.T_world_odom)
 
     def add_earlier(self, track: np.ndarray, then: Moment, mask: Mask) -> None:
         """A table of one track, whose pixels in an earlier frame are the mask's that are not static."""

@@ -17,7 +17,7 @@ MEMORY = 2.0  # seconds for which a mover out of sight keeps its id, if it was s
 def believe(tracks: np.ndarray, confidence: np.ndarray, pixel: np.ndarray) -> None:
     """In place, for tracks in view: takes the classifier's word. `pixel` is metres across one, at each."""
     tracks["sure_frames"] += confidence > CONFIRMED
-    odds = confidence.clip(1e-3, 1 - 1e-3) / (1 - confidence).clip(1e-3) * (1 - CONFIRMED) / CONFIRMED
+    odds = np.maximum(confidence, 1e-3) / np.maximum(1 - confidence, 1e-3) * ((1 - CONFIRMED) / CONFIRMED)
     tracks["evidence"] = np.maximum(tracks["evidence"] + np.log(odds), 0)
     left = length(tracks["travel"]) > 0.3 * tracks["size"].min(1) + 8 * pixel
     tracks["established"] |= (tracks["sure_frames"] >= SURE_FRAMES) & left & (tracks["id"] > 0)

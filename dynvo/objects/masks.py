@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from dynvo.depth.intake import Measurement
 from dynvo.direct.frame import Frame
@@ -59,8 +58,8 @@ def one_run(lens: Lens, row: int) -> np.ndarray:
     return np.array([[lens.shape[0] * lens.shape[1]], [row]], np.int32)
 
 
-def as_mask(lens: Lens, runs: np.ndarray, labels: ArrayLike, serials: ArrayLike) -> Mask:
+def as_mask(lens: Lens, runs: np.ndarray, labels: list[int], serials: list[int]) -> Mask:
     """`labels` and `serials` are those of the tracks that the runs count."""
     lengths, rows = runs
-    of_runs = np.append(labels, [UNKNOWN, STATIC]).astype(np.uint16)[rows]
-    return Mask(lens.shape, lengths, of_runs, np.append(serials, [NONE, NONE]).astype(np.int32)[rows])
+    of_runs = np.array([*labels, UNKNOWN, STATIC], np.uint16).take(rows)
+    return Mask(lens.shape, lengths, of_runs, np.array([*serials, NONE, NONE], np.int32).take(rows))

@@ -13,7 +13,7 @@ import numpy as np
 import safetensors.numpy
 
 from dynvo.objects.cell_cues import STATE, Cues
-from dynvo.runtime.native import kernels
+from dynvo.runtime.native import kernels, threads
 from dynvo.sceneflow.cpu.convolution import Convolution
 from dynvo.sceneflow.cpu.replay import ReplayGraph, ReplayGraphs, Value
 
@@ -71,6 +71,6 @@ class Models:
 
 def perceptron(layers: list[np.ndarray], features: np.ndarray) -> np.ndarray:
     """Log-odds. Each layer has a row for each input, and then the bias; ReLUs lie between them."""
-    for layer in layers[:-1]:
-        features = np.maximum(features @ layer[:-1] + layer[-1], 0)
-    return features @ layers[-1][:-1, 0] + layers[-1][-1, 0]
+    log_odds = np.empty(len(features), np.float32)
+    kernels.perceptron(layers, features.astype(np.float32, copy=False), log_odds, threads())
+    return log_odds

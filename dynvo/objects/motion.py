@@ -1,10 +1,13 @@
 """Each mover's motion, refined on its own pixels and smoothed over its track."""
 
+from math import exp
+
 import numpy as np
 
 from dynvo.direct.alignment import PLAIN, Alignment, align
 from dynvo.direct.frame import Frame
-from dynvo.geometry.se3 import inverse, skew, to_vector, transform
+from dynvo.geometry.matrices import EYE3, EYE6, inverted
+from dynvo.geometry.se3 import inverse, skew, to_vector
 from dynvo.imaging.grid import CELL
 from dynvo.objects.bodies import Bodies
 from dynvo.objects.tracks import WANDER, Moment, steps
@@ -18,20 +21,19 @@ GOOD_FIT = 0.6  # an inlier ratio
 LIMB_SPEED = 2.0  # m/s against its body
 AREA_TIME = 1.5  # seconds for which a body's area is remembered
 PASSES = [(1, 1, 3), (0, 1, 4)]
+ROTATIONS = np.diag([0.0, 0, 0, 1, 1, 1])
+LEVERS = np.pad(-skew(EYE3), ((0, 0), (0, 0), (3, 0))).reshape(3, 18)  # for a point on each axis
 
 
-def about(points: np.ndarray) -> np.ndarray:
-    """K×6×6: from a twist to these points' translation and the rotation."""
-    matrices = np.tile(np.eye(6), (len(points), 1, 1))
-    matrices[:, :3, 3:] = -skew(points)
-    return matrices
+def _jacobians(points: np.ndarray) -> np.ndarray:
+    """K×3×6: from a twist to these points' translation."""
+    return (points @ LEVERS).reshape(-1, 3, 6) + EYE6[:3]
 
 
 def prior_about(points: np.ndarray, metres: np.ndarray, radians: float) -> np.ndarray:
     """K×6×6 information of twists that move these points and rotate about them with these sigmas."""
-    prior_sigma, jacobian = np.full((len(points), 6, 1), radians), about(points)
-    prior_sigma[:, :3, 0] = metres[:, None]
-    return jacobian.mT @ (jacobian / prior_sigma**2)
+    jacobian = _jacobians(points) / metres[:, None, None]
+    return jacobian.mT @ jacobian + ROTATIONS / radians**2
 
 
 def measure(
@@ -41,10 +43,10 @@ def measure(
     frame, previous, interval = flow.frame, flow.previous, now.interval
     T_odom_camera = now.T_odom_camera
     gone = np.minimum(frame.time - tracks["time"], 1)
-    middle = transform(T_odom_camera, bodies.middle)
+    middle = bodies.middle_in(T_odom_camera)
     start = inverse(steps(tracks, middle, interval) @ T_odom_previous) @ T_odom_camera
-    there = transform(start, bodies.middle[:, None])[:, 0]
-    covariance = tracks["covariance"] + (ACCELERATION_SIGMA**2 * interval * gone)[:, None, None] * np.eye(3)
+    there = bodies.middle_in(start)
+    covariance = tracks["covariance"] + (ACCELERATION_SIGMA**2 * interval * gone)[:, None, None] * EYE3
     prior = prior_about(there, np.sqrt(covariance.trace(0, 1, 2)) * interval, ROTATION_SIGMA * interval)
 
     # The network's matches place it; its own pixels then refine that.
@@ -58,10 +60,8 @@ def measure(
         bounds=bodies.bounds,
         steps=PLAIN,
     )
-    jacobian = about(there)[:, :3]
-    noise = jacobian @ np.linalg.solve(
-        found.information / CORRELATION_FACTOR + prior / 100 + np.eye(6), jacobian.mT
-    )
+    jacobian = _jacobians(there)
+    noise = jacobian @ inverted(found.information / CORRELATION_FACTOR + prior / 100 + EYE6) @ jacobian.mT
     noise = T_odom_previous[:3, :3] @ (noise + _resolution(frame, there)) @ T_odom_previous[:3, :3].T
 
     # A fit that few pixels bear out may have caught the wrong likeness, and must not settle the velocity.
@@ -70,26 +70,26 @@ def measure(
 
     # The little that shows of a hidden body may be a limb, which has a speed of its own.
     area = bodies.cells * (CELL * bodies.pixel) ** 2
-    tracks["area"] = np.maximum(area, tracks["area"] * np.exp(-interval / AREA_TIME))
+    tracks["area"] = np.maximum(area, tracks["area"] * exp(-interval / AREA_TIME))
     limb_sigma = LIMB_SPEED * (1 - area / tracks["area"]) ** 2 * interval
-    noise += limb_sigma[:, None, None] ** 2 * np.eye(3)
+    noise += limb_sigma[:, None, None] ** 2 * EYE3
 
     T_odom_then = T_odom_previous @ found.motion
-    translation = middle - transform(T_odom_then, bodies.middle[:, None])[:, 0]
-    gain = covariance @ np.linalg.inv(covariance + noise / interval**2)
-    tracks["velocity"] += (gain @ (translation / interval - tracks["velocity"])[..., None])[..., 0]
-    tracks["covariance"] = covariance - gain @ covariance
-    _follow_middle(tracks, middle, frame.noise.inverse_depth * bodies.middle[:, 2] ** 2, gone.clip(1e-3))
+    translation = middle - bodies.middle_in(T_odom_then)
+    measured, noise = translation / interval, noise / interval**2
+    gain = covariance @ inverted(covariance + noise)
+    velocity, angular_velocity = tracks["velocity"], tracks["angular_velocity"]
+    velocity += np.matvec(gain, measured - velocity)
+    tracks["covariance"] = covariance = covariance - gain @ covariance
+    _follow_middle(
+        tracks, middle, frame.noise.inverse_depth * bodies.middle[:, 2] ** 2, np.maximum(gone, 1e-3)
+    )
+    tracks["speed_in_sigmas"] = np.sqrt(np.vecdot(velocity, np.matvec(inverted(covariance), velocity)))
     tracks["travel"] += translation
     # Rotations fade, since a body seen from one side only seems to make most of them.
     rotation = to_vector(T_odom_camera @ inverse(T_odom_then))[:, 3:] / interval
-    tracks["measured"], tracks["variance"] = (
-        np.hstack([translation / interval, rotation]),
-        noise.trace(0, 1, 2) / interval**2,
-    )
-    tracks["angular_velocity"] += (1 - np.exp(-interval / ROTATION_TIME)) * (
-        rotation - 1.3 * tracks["angular_velocity"]
-    )
+    tracks["measured"], tracks["variance"] = np.concatenate([measured, rotation], 1), noise.trace(0, 1, 2)
+    angular_velocity += (1 - exp(-interval / ROTATION_TIME)) * (rotation - 1.3 * angular_velocity)
     return found
 
 
@@ -101,8 +101,8 @@ def _follow_middle(tracks: np.ndarray, middle: np.ndarray, depth_sigma: np.ndarr
     surprise = (middle - tracks["middle"]) / gone[:, None] - tracks["velocity"]
     sigma = (WANDER * tracks["size"].max(1) + depth_sigma) / gone
     variance = np.where(tracks["frames"] > 1, sigma**2 + np.vecdot(surprise, surprise) / 4, 1e12)  # Cauchy
-    gain = tracks["covariance"] @ np.linalg.inv(tracks["covariance"] + variance[:, None, None] * np.eye(3))
-    tracks["velocity"] += (gain @ surprise[..., None])[..., 0]
+    gain = tracks["covariance"] @ inverted(tracks["covariance"] + variance[:, None, None] * EYE3)
+    tracks["velocity"] += np.matvec(gain, surprise)
     tracks["middle"] = middle
 
 
@@ -110,4 +110,4 @@ def _resolution(frame: Frame, points: np.ndarray) -> np.ndarray:
     """K×3×3 covariances: what the sensor cannot resolve there, however many pixels there are."""
     z = np.maximum(points[:, 2], 0.1)[:, None, None]
     along_ray = (0.3 * frame.noise.inverse_depth * z) ** 2 * points[:, :, None] * points[:, None]
-    return (0.5 * frame.noise.flow * z / frame.camera.fx) ** 2 * np.eye(3) + along_ray
+    return (0.5 * frame.noise.flow * z / frame.camera.fx) ** 2 * EYE3 + along_ray

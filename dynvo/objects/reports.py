@@ -28,7 +28,7 @@ def movers_of(
         return []
     rotation, going = T_world_odom[..., :3, :3], ~states["stopped"][:, None]
     centre, velocity, angular_velocity = (
-        (rotation @ states[name][..., None])[..., 0] for name in ("centre", "velocity", "angular_velocity")
+        np.matvec(rotation, states[name]) for name in ("centre", "velocity", "angular_velocity")
     )
     centre, velocity = centre + T_world_odom[..., :3, 3], velocity * going
     columns = [

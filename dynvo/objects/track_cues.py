@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from dynvo.direct.alignment import MEASURE_ONLY, PLAIN, Alignment, align
-from dynvo.geometry.se3 import inverse, transform
+from dynvo.geometry.se3 import inverse
 from dynvo.objects.bodies import Bodies
 from dynvo.objects.cell_cues import TRACK_LEVEL_CUES
 from dynvo.objects.cells import Cells
 from dynvo.objects.motion import CORRELATION_FACTOR, prior_about
-from dynvo.objects.tracks import Moment, length, speed_in_sigmas, steps
+from dynvo.objects.tracks import Moment, length, steps
 from dynvo.runtime.native import kernels
 
 SLIP = 1.5  # working pixels by which the camera's own motion may miss a static surface
@@ -29,7 +29,7 @@ class Comparison(NamedTuple):
     since: np.ndarray  # into the old one
     vacant: np.ndarray  # the share of it that the old frame saw through
     changed: np.ndarray  # the share whose depth differs from the old frame's, as a reflection's does not
-    inliers: np.ndarray  # K×3 ratios: of its motion into the previous frame and the old, and of the world's
+    inliers: np.ndarray  # 3×K ratios: of its motion into the previous frame and the old, and of the world's
     stopped: np.ndarray
     carried: np.ndarray  # whether it is fixed to the camera
 
@@ -49,28 +49,27 @@ def compare(
     still = align(
         samples, previous.frame, inverse(previous.T_odom_camera) @ T_odom_camera, passes=MEASURE_ONLY
     )
-    slip = SLIP * bodies.pixel
+    slip, travel = SLIP * bodies.pixel, span * length(tracks["velocity"])
 
     def against_old(start: np.ndarray, sigma: np.ndarray) -> Alignment:
-        prior = CORRELATION_FACTOR * prior_about(transform(start, bodies.middle[:, None])[:, 0], sigma, 0.02)
+        prior = CORRELATION_FACTOR * prior_about(bodies.middle_in(start), sigma, 0.02)
         return align(samples, old.frame, start, prior=prior, passes=PASSES, bounds=bodies.bounds, steps=PLAIN)
 
-    stayed = against_old(np.tile(T_old_odom @ T_odom_camera, (len(tracks), 1, 1)), slip)
-    going = T_old_odom @ inverse(steps(tracks, transform(T_odom_camera, bodies.middle), span)) @ T_odom_camera
-    went = against_old(going, slip + 0.5 * span * length(tracks["velocity"]))
+    stayed = against_old((T_old_odom @ T_odom_camera)[None].repeat(len(tracks), 0), slip)
+    going = T_old_odom @ inverse(steps(tracks, bodies.middle_in(T_odom_camera), span)) @ T_odom_camera
+    went = against_old(going, slip + 0.5 * travel)
     signs, errors = np.empty((4, len(tracks))), (found.errors, still.errors, went.errors, stayed.errors)
     # A false stereo match's depth moves as it likes.
     kernels.read_signs(samples, bodies.bounds, errors, not frame.noise.passive, signs)
-    inliers = np.column_stack(
-        [(a.inliers.agreeing + 1) / (a.inliers.in_view + 2) for a in (found, went, stayed)]
-    )
+    in_view, agreeing = np.array([a.inliers[:2] for a in (found, went, stayed)]).swapaxes(0, 1)
+    inliers = (agreeing + 1) / (in_view + 2)
 
-    carried = (tracks["id"] == 0) & bodies.cut.any(1)
+    carried = (tracks["id"] == 0) & bodies.is_cut
     if carried.any():  # a bonnet looks the same from frame to frame, with no motion at all
         fixed = align(
             samples,
             old.frame,
-            np.tile(np.eye(4), (len(tracks), 1, 1)),
+            np.eye(4)[None].repeat(len(tracks), 0),
             passes=MEASURE_ONLY,
             bounds=bodies.bounds,
         )
@@ -79,7 +78,7 @@ def compare(
         )
     lately, since, vacant, changed = signs
     # A body that goes out of sight has an uncertain speed too, but it has not stopped.
-    stopped = (speed_in_sigmas(tracks) < 2) & (since < 0.1) & (span * length(tracks["velocity"]) < 4 * slip)
+    stopped = (tracks["speed_in_sigmas"] < 2) & (since < 0.1) & (travel < 4 * slip)
     return Comparison(lately, since, vacant, changed, inliers, stopped, carried)
 
 
@@ -97,27 +96,23 @@ def describe_tracks(
     segmentation, surfaces, log_odds = cells.segmentation, cells.surfaces, cells.log_odds
     static, frames, speed = segmentation.static, tracks["frames"], length(tracks["velocity"])
     surprise = length(tracks["measured"][:, :3] - tracks["velocity"]) / (speed + 0.1)
+    counts = bodies.bounds[1:] - bodies.bounds[:-1]
     unbounded = [
-        *(
-            4 * comparison.lately,
-            4 * comparison.since,
-            bodies.cells / 4,
-            np.diff(bodies.bounds) / bodies.cells / 8,
-        ),
-        *(speed_in_sigmas(tracks), speed * segmentation.flow.interval / bodies.pixel, 3 * surprise),
+        *(4 * comparison.lately, 4 * comparison.since, bodies.cells / 4, counts / bodies.cells / 8),
+        *(tracks["speed_in_sigmas"], speed * segmentation.flow.interval / bodies.pixel, 3 * surprise),
         *(length(tracks["travel"]) / bodies.pixel / 4, frames / 4, *(2 * tracks["extent"].T)),
         np.where(np.isnan(gaps), -4, 2 * gaps),
     ]
-    shares = comparison.vacant, comparison.changed, comparison.inliers, bodies.cut.any(1)
-    of_cells = cells.cues.values.reshape(len(log_odds), -1)[:, TRACK_LEVEL_CUES]
-    of_cells = bodies.mean(np.column_stack([log_odds.clip(-8, 8) / 4, np.tanh(log_odds / 2), of_cells]))
+    shares = comparison.vacant, comparison.changed, *comparison.inliers, bodies.is_cut
+    odds = bodies.mean(np.array([np.minimum(np.maximum(log_odds, -8), 8) / 4, np.tanh(log_odds / 2)]).T)
+    of_cells = bodies.mean(cells.cues.values.reshape(len(log_odds), -1).take(TRACK_LEVEL_CUES, 1))
     # A shadow or a picture lies flush with its surroundings, and a lens's error changes smoothly.
     borders = np.empty((len(tracks), 2))
     kernels.describe_borders(surfaces.frame.view, bodies.of_cell, surfaces.ground, cells.cues.drift, borders)
     # Where the camera's own motion is wrong, anything may seem to move.
-    of_frame = np.tile(
-        [static.evidence.agreement, static.inlier_ratio, (log_odds > 0).mean()], (len(tracks), 1)
-    )
-    cues = np.column_stack([*np.arcsinh(unbounded), *shares, of_cells, np.arcsinh(borders), of_frame])
-    tracks["averages"] += np.maximum(RATES, 1 / frames[:, None, None]) * (cues[:, None] - tracks["averages"])
-    return Sightings(bodies, tracks["serial"], np.hstack([cues, tracks["averages"].reshape(len(tracks), -1)]))
+    of_frame = static.evidence.agreement, static.inlier_ratio, np.count_nonzero(log_odds > 0) / len(log_odds)
+    columns = [np.arcsinh(unbounded).T, np.array(shares).T, odds, of_cells, np.arcsinh(borders)]
+    cues = np.concatenate([*columns, [of_frame] * len(tracks)], 1, dtype=np.float32)[:, None]
+    averages = tracks["averages"]
+    averages += np.maximum(RATES, 1 / frames[:, None, None]) * (cues - averages)
+    return Sightings(bodies, tracks["serial"], np.concatenate([cues, averages], 1).reshape(len(tracks), -1))

@@ -23,7 +23,7 @@ from dynvo.objects.history import History
 from dynvo.objects.motion import measure
 from dynvo.objects.shape import Ground, enclosed, fit_boxes
 from dynvo.objects.track_cues import Sightings, compare, describe_tracks
-from dynvo.objects.tracks import FIRST_FRAME, NONE, REFUTED, Moment, length, new_tracks
+from dynvo.objects.tracks import FIRST_FRAME, NONE, REFUTED, Moment, joined, length, new_tracks, put
 from dynvo.result import STATIC, UNKNOWN, Mask, MovingObject
 from dynvo.segmentation.segmenter import Segmentation
 from dynvo.segmentation.surfaces import Surfaces
@@ -124,7 +124,7 @@ class ObjectTracker:
         if len(self.tracks) or cells.log_odds.max() > 0:
             bins = colour_bins(measurement, frame)
             self._group(cells, bins, T_odom_camera)
-        self.tenure = self.claims.tenure_of(self.rows) if self.claims else np.zeros_like(self.tenure)
+        self.tenure = self.claims.tenure_of(self.rows) if self.claims else 0 * self.tenure
         now = Moment(
             frame, measurement.interval, T_odom_camera, self.T_world_odom, self.rows, cells.surfaces.plane
         )
@@ -168,20 +168,20 @@ class ObjectTracker:
         """Gives each part to a track, old or new."""
         log_odds = self.models.judge_pairs(pairs.features)
         rows, self.affinities = association.assign(pairs, log_odds, self.tracks, solid, self.affinities)
-        self.rows = np.append(rows, NONE)[pairs.parts.of_cell]
+        self.rows = np.array([*rows, NONE])[pairs.parts.of_cell]
         for part, host in association.absorbed(self.tracks, carried, self.rows):
             self.history.merge(*self.tracks["serial"][[part, host]].tolist())
             self.tracks["id"][part] *= self.tracks["established"][part]  # a mere limb is not waited for
         if (born := rows.max() + 1 - len(self.tracks)) > 0:
             self.serials = range(self.serials.stop, self.serials.stop + born)
-            self.tracks = np.append(self.tracks, new_tracks(self.serials, self.frame.time))
+            self.tracks = joined(self.tracks, new_tracks(self.serials, self.frame.time))
         self.tracks["label"] = 0
         given = (pairs.parts.labels > 0) & (rows != NONE)
         self.tracks["label"][rows[given]] = pairs.parts.labels[given]
 
     def _measure(self, bodies: Bodies, now: Moment, cells: Cells, bins: np.ndarray) -> None:
         """Updates the tracks in view: their looks, motions and boxes, and whether they really move."""
-        tracks = self.tracks[bodies.rows]
+        tracks = self.tracks.take(bodies.rows)
         learn_colours(tracks, bodies.of_cell, bins)
         tracks["frames"] += 1
         found = measure(tracks, bodies, cells.segmentation.flow, self.past[-1].T_odom_camera, now)
@@ -197,7 +197,7 @@ class ObjectTracker:
 
         self.sightings = describe_tracks(tracks, bodies, comparison, gaps, cells)
         lifetime.believe(tracks, self.models.judge_tracks(self.sightings.features), bodies.pixel)
-        self.tracks[bodies.rows] = tracks
+        put(self.tracks, bodies.rows, tracks)
 
     def _review(self) -> None:
         """Names the tracks that are confirmed, and drops those that are gone."""
@@ -208,21 +208,21 @@ class ObjectTracker:
             tracks["time"] == time,
             {(own, other) for (own, other), total in self.affinities.items() if own != other and total > 0},
         )
-        akin.update(enclosed(tracks[shown]) if shown.sum() > 1 else ())
+        akin.update(enclosed(tracks.compress(shown)) if np.count_nonzero(shown) > 1 else ())
         lifetime.note_akin(tracks, akin)
         if time - self.began > FIRST_WORLD_TIME:
             lifetime.name(tracks, time, akin, self.new_ids)
         if not (kept := lifetime.is_remembered(tracks, time, self.measurement.interval)).all():
-            renumbered = np.append(np.cumsum(kept) - 1, [masks.UNUSED, NONE])
+            renumbered = np.concatenate([kept.cumsum() - 1, [masks.UNUSED, NONE]])
             self.rows, self.runs[1] = renumbered[self.rows], renumbered[self.runs[1]]
-            self.tracks = tracks[kept]
+            self.tracks = tracks.compress(kept)
 
     def tracked_cells(self) -> np.ndarray:
         """Whether each cell is in a track, confirmed or not."""
         return self.rows != NONE
 
     def moving_cells(self) -> np.ndarray:
-        return np.append((self.tracks["id"] > 0) | self.tracks["carried"], False)[self.rows]
+        return np.concatenate([(self.tracks["id"] > 0) | self.tracks["carried"], [False]])[self.rows]
 
     def report(self) -> tuple[list[MovingObject], Mask]:
         """The confirmed movers in view, in the world, and every pixel's label."""
@@ -231,8 +231,10 @@ class ObjectTracker:
             return [], masks.as_mask(
                 lens, np.where(self.runs == NONE, 0, self.runs), [UNKNOWN], [FIRST_FRAME]
             )
-        doubtful = np.where((tracks["confidence"] < REFUTED) & ~tracks["carried"], STATIC, UNKNOWN)
-        mask = masks.as_mask(
-            lens, self.runs, np.where(tracks["id"] > 0, tracks["id"], doubtful), tracks["serial"]
-        )
+        columns = (tracks[name].tolist() for name in ("id", "confidence", "carried"))
+        labels = [
+            id or (STATIC if confidence < REFUTED and not carried else UNKNOWN)
+            for id, confidence, carried in zip(*columns, strict=True)
+        ]
+        mask = masks.as_mask(lens, self.runs, labels, tracks["serial"].tolist())
         return self.history.add(tracks, self.past[-1], lens) if self.past else [], mask

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dynvo.direct.frame import Frame
+from dynvo.geometry.matrices import EYE3
 from dynvo.geometry.se3 import about_pivots
 
 TRACK_CUES = 31  # see track_cues.py
@@ -47,6 +48,7 @@ TRACK = np.dtype(
         ("traced_back", bool),  # into the frames before that
         ("frames", int),  # in which it was seen
         ("travel", float, 3),  # since the first
+        ("speed_in_sigmas", float),
         ("area", float),  # square metres: the most of it that was in view lately
         ("drift", float, 3),  # its cells' mean `Cues.drift`
         ("averages", np.float32, (2, TRACK_CUES)),  # of its cues: over a few frames, and over many
@@ -57,6 +59,7 @@ TRACK = np.dtype(
         ("carried", bool),  # it is fixed to the camera, as a bonnet is
     ]
 )
+BYTES = np.dtype((np.void, TRACK.itemsize))
 NONE = -1  # the row of a cell or pixel that is in no track
 FIRST_FRAME = 0  # in place of a serial: the first frame's pixels, which only hindsight can label
 # The confidence below which a track is taken for static, above which for moving, and at which it gets an id.
@@ -80,7 +83,7 @@ def new_tracks(serials: range, time: float) -> np.ndarray:
         serials,
         time,
         time,
-        1e4 * np.eye(3),
+        1e4 * EYE3,
     )
     return tracks
 
@@ -96,9 +99,13 @@ def centres_at(tracks: np.ndarray, time: float) -> np.ndarray:
     return tracks["centre"] + tracks["velocity"] * ((time - tracks["time"]) * ~tracks["stopped"])[:, None]
 
 
-def speed_in_sigmas(tracks: np.ndarray) -> np.ndarray:
-    velocity = tracks["velocity"][..., None]
-    return np.sqrt(velocity.mT @ np.linalg.solve(tracks["covariance"], velocity))[:, 0, 0]
+def put(tracks: np.ndarray, rows: np.ndarray, some: np.ndarray) -> None:
+    """`tracks[rows] = some`. Indexing copies a table field by field, which is slow, unlike `take`."""
+    tracks.view(BYTES)[rows] = some.view(BYTES)
+
+
+def joined(tracks: np.ndarray, more: np.ndarray) -> np.ndarray:
+    return np.concatenate([tracks.view(BYTES), more.view(BYTES)]).view(TRACK)
 
 
 def length(vectors: np.ndarray) -> np.ndarray:

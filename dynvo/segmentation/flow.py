@@ -31,6 +31,7 @@ class Flow:
             scale,
             (frame.noise.flow, FLOW_SHARE),
             *outputs,
+            threads(),
         )
         self.confidence = self.table[-1]
 

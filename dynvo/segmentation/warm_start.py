@@ -19,8 +19,9 @@ class WarmStart:
 
     def field(self, motions: np.ndarray, which: np.ndarray, scale: float) -> np.ndarray:
         """N×7, at the network's scale. Each cell has one of the 4×4 motions; the first is the world's."""
-        field = to_field(motions)[which] + self.unexplained * (which == 0)[:, None]
-        field[:, :3] *= scale
+        field = to_field(motions, scale).take(which, 0)
+        shares = np.array([scale] * 3 + [1] * 4, np.float32) * (np.arange(len(motions)) == 0)[:, None]
+        field += self.unexplained * shares.take(which, 0)
         return field
 
     def remember(self, flow: Flow, T_previous_camera: np.ndarray | None, tracked: np.ndarray) -> None:
@@ -28,4 +29,6 @@ class WarmStart:
         if T_previous_camera is None:
             self.unexplained = np.zeros_like(flow.field)
         else:
-            self.unexplained = CARRIED * (flow.field - to_field(T_previous_camera)) * ~tracked[:, None]
+            world = to_field(T_previous_camera)[None].repeat(len(tracked), 0)  # short rows broadcast slowly
+            self.unexplained = CARRIED * (flow.field - world)
+            self.unexplained[tracked] = 0

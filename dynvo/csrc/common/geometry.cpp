@@ -1,5 +1,6 @@
-// The module behind geometry/se3.py. It has no threads, so it loads without torch.
+// The module behind geometry/. It has no threads, so it loads without torch.
 #include "bindings.h"
+#include "matrices.h"
 #include "rigid.h"
 
 using namespace dynvo;
@@ -11,4 +12,6 @@ NB_MODULE(_geometry, m) {
   define(m, "from_vectors", rigid::from_vectors, "vectors", "motions");
   define(m, "inverse", rigid::inverse, "motions", "inverses");
   define(m, "about_pivots", rigid::about_pivots, "pivots", "translations", "rotations", "motions");
+  define(m, "invert_definite", matrices::invert_definite, "matrices");
+  define(m, "generalised_eigh", matrices::generalised_eigh, "a", "b", "values", "vectors");
 }

@@ -232,6 +232,8 @@ inline bool any_negative(Indices i) { return _mm512_movepi32_mask(__m512i(i)); }
 #elif defined(__AVX2__)
 inline Lanes permuted(Lanes v, Indices from) { return _mm256_permutevar8x32_ps(v, __m256i(from)); }
 inline bool any_negative(Indices i) { return _mm256_movemask_ps(__m256(i)); }
+#else
+inline bool any_negative(Indices i) { return (i[0] | i[1] | i[2] | i[3]) < 0; }
 #endif
 
 template <class V> inline float sum(V v) {

@@ -50,6 +50,11 @@ inline Lanes two_rows(const float* from, int down) {
   return side_by_side(load<Floats<kPatchWidth>>(from), load<Floats<kPatchWidth>>(from + down));
 }
 
+inline void store_two_rows(int32_t* to, int down, Indices values) {
+  std::memcpy(to, &values, sizeof values / 2);
+  std::memcpy(to + down, reinterpret_cast<const char*>(&values) + sizeof values / 2, sizeof values / 2);
+}
+
 // For the positions of two rows of neighbours. They mostly lie within four short rows, which load whole.
 #if defined(__AVX2__)
 struct PatchSampler : Sampler {

@@ -51,9 +51,7 @@ inline void assign(In<-1, -1> inverse_depth, std::array<float, 4> k, float noise
           }
         }
       for (int part = 0; part < kParts; ++part)
-        for (int y : {0, 1})
-          std::memcpy(owners.data() + corner + offset(part) + y * width,
-                      reinterpret_cast<const char*>(best + part) + y * sizeof(Indices) / 2, sizeof(Indices) / 2);
+        store_two_rows(owners.data() + corner + offset(part), width, best[part]);
     }
   });
 }

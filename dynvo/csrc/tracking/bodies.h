@@ -10,19 +10,23 @@ constexpr int kStep = 2;       // between the pixels that are sampled
 constexpr int kOutliers = 14;  // one in this many of an outline's depths, at each end
 
 // Beside a depth edge, a pixel's contrast shows some of the other surface's motion.
-inline float weight_at(const View& view, int x, int y) {
-  const float own = view.inverse_depth(y, x);
-  float least = own, most = own;
-  for (int r = -2; r <= 2; ++r) {
-    const float* row = &view.inverse_depth(std::clamp(y + kStep * r, 0, view.height - kStep), 0);
-    DYNVO_UNROLL
+inline Lanes weight_at(const View& view, Indices pixel) {
+  const Indices y = view.row_of(pixel), x = pixel - y * view.width;
+  const auto near = [](Indices at, int steps, int size) {
+    return min(max(at + kStep * steps, Indices{}), Indices{} + (size - kStep));
+  };
+  const Lanes own = dynvo::gather(view.inverse_depth.data(), pixel);
+  Lanes least = own, most = own;
+  for (int r = -2; r <= 2; ++r)
     for (int c = -2; c <= 2; ++c) {
-      const float there = std::abs(row[std::clamp(x + kStep * c, 0, view.width - kStep)]);
+      const Indices at = near(y, r, view.height) * view.width + near(x, c, view.width);
+      const Lanes there = abs(dynvo::gather(view.inverse_depth.data(), at));
       most = max(most, there);
       if (std::abs(r) < 2 && std::abs(c) < 2) least = min(least, there);
     }
-  }
-  return !view.same_surface(own, most) ? 0.1f : !view.same_surface(own, least) ? 0.3f : 1;
+  return !view.same_surface(own, most)    ? splat<Lanes>(0.1f)
+         : !view.same_surface(own, least) ? splat<Lanes>(0.3f)
+                                          : splat<Lanes>(1);
 }
 
 // `of_cell` has each cell's body; `pixels`, each pixel's track; and `of_track`, each track's body. Each body gets
@@ -47,17 +51,31 @@ inline void gather(const View& view, Array<const int32_t, -1> of_cell, Array<con
     }
   std::vector<std::array<float, 4>> bounding(count, {INFINITY, INFINITY, -INFINITY, -INFINITY});
   for (int n = 0; n < count; ++n) pixels[n].reserve(centres[n].size() * kCell * kCell / 3);
-  for (int y = 0; y < view.height; y += kStep)
-    for (int column = 0; column < view.columns; ++column)
-      for (int x = column * kCell; reached[y / kCell * view.columns + column] && x < (column + 1) * kCell; x += kStep) {
-        const int body = size_t(tracks(y, x)) < of_track.size() ? of_track(tracks(y, x)) : kNone;
-        if (unsigned(body) >= unsigned(count)) continue;
-        if (view.inverse_depth(y, x) > 0) pixels[body].push_back(y * view.width + x);
-        for (int axis : {0, 1}) {
-          float &low = bounding[body][axis], &high = bounding[body][2 + axis];
-          low = std::min(low, places(axis, y, x)), high = std::max(high, places(axis, y, x));
-        }
+  for (int y = 0; y < view.height; y += kStep) {
+    const int32_t* row = &tracks(y, 0);
+    const char* is_reached = &reached[y / kCell * view.columns];
+    for (int x = 0; x < view.width;) {
+      if (!is_reached[x / kCell]) {
+        x = (x / kCell + 1) * kCell;
+        continue;
       }
+      const int first = x, body = size_t(row[x]) < of_track.size() ? of_track(row[x]) : kNone;
+      do x += kStep;
+      while (x < view.width && row[x] == row[first] && is_reached[x / kCell]);
+      if (unsigned(body) >= unsigned(count)) continue;
+      std::vector<int32_t>& own = pixels[body];
+      size_t size = own.size();
+      own.resize(size + (x - first) / kStep);
+      for (int at = y * view.width + first; at < y * view.width + x; at += kStep)
+        own[size] = at, size += view.inverse_depth.data()[at] > 0;
+      own.resize(size);
+      for (int axis : {0, 1})
+        for (int column : {first, (first + x) / 2 / kStep * kStep, x - kStep}) {  // a lens bends a row only gently
+          float &low = bounding[body][axis], &high = bounding[body][2 + axis];
+          low = std::min(low, places(axis, y, column)), high = std::max(high, places(axis, y, column));
+        }
+    }
+  }
   bounds(0) = 0;
   for (int n = 0; n < count; ++n) {
     require(!centres[n].empty(), "a body has no cells");
@@ -89,10 +107,12 @@ inline void gather(const View& view, Array<const int32_t, -1> of_cell, Array<con
 
     const int kept = bounds(n + 1) - bounds(n);
     float* own = rows.data() + bounds(n) * samples::kWidth;
-    for (int i = 0; i < kept; ++i) {
-      const int pixel = pixels[n][i] = pixels[n][i * pixels[n].size() / kept];
-      own[i * samples::kWidth + samples::kWeight] = weight_at(view, pixel % view.width, pixel / view.width);
-    }
+    const double stride = double(pixels[n].size()) / std::max(kept, 1);
+    for (int i = 0; i < kept; ++i) pixels[n][i] = pixels[n][size_t(i * stride + 1e-6)];
+    for_each_span(kept, [&](auto span) {
+      const Lanes weight = weight_at(view, span.load(pixels[n].data()));
+      for (int l = 0; l < span.count; ++l) own[(span.first + l) * samples::kWidth + samples::kWeight] = weight[l];
+    });
     samples::take(view, pixels[n].data(), kept, own);
   });
 }

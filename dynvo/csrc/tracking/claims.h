@@ -22,30 +22,34 @@ struct Candidate {
 inline int describe(const View& view, const View& previous, In<flow::kRows, -1> table, float interval, In<-1> log_odds,
                     Flags ground, In<-1, cues::kDrift> drift, Array<const int32_t, -1, cues::kSources> sources,
                     In<-1, cues::kSources> weights, Numbers bins, Numbers before, In<-1> tenure, Table given,
-                    Colours colours, Array<int64_t, 2, -1> pairs, Out<-1> tenures, Out<-1, kCues> features) {
+                    Colours colours, Array<int64_t, 2, -1> pairs, Out<-1> tenures, Out<-1, kCues> features,
+                    int threads) {
   view.require_cells(0, log_odds, ground, drift, sources, weights, bins), view.require_cells(1, table);
   previous.require_cells(0, before, tenure), require_alike(1, given, colours), require_alike(1, tenures, features);
   require(pairs.shape(1) == features.shape(0) && features.shape(0) >= size_t(view.count) * kMostClaims,
           "there is no room for the claims");
   const std::vector<Track> tracks = read(given);
-  std::vector<Candidate> nearby;
-  Cursor add{features.data()};
-  int count = 0;
-  for (int i = 0; i < view.count; ++i) {
-    // Sums over the previous frame's cells that its surface came from, of those whose track passes a test.
-    const auto carried = [&](auto is_counted, bool by_tenure = false) {
+  for (int i = 0; i < previous.count; ++i) require(before(i) < int(tracks.size()), "a cell's track is unknown");
+  // Sums over the previous frame's cells that a cell's surface came from, of those whose track passes a test.
+  const auto carried_to = [&](int i) {
+    return [&, i](auto is_counted, bool by_tenure = false) {
       float total = 0;
       for (int n = 0; n < cues::kSources; ++n)
         if (const int from = sources(i, n); is_counted(before(from)))
           total += weights(i, n) * (by_tenure ? tenure(from) : 1);
       return total;
     };
+  };
+  auto* const nearest = scratch<std::array<Candidate, kMostClaims + 1>>(view.count);
+  std::vector<int> starts(view.count + 1);  // of each cell's rows
+  parallel_for(view.count, threads, [&](int i) {
+    const auto carried = carried_to(i);
     const float tracked = carried([](int row) { return row != kNone; });
-    if (log_odds(i) < kLeastLogOdds && tracked < kLeastCarried) continue;
+    if (log_odds(i) < kLeastLogOdds && tracked < kLeastCarried) return;
     const Vector point = Vector::read(&view.points(i, 0));
     const Sight sight(view, point);
 
-    nearby.clear();
+    int kept = 0;
     for (int row = 0; row < int(tracks.size()); ++row) {
       const Track& track = tracks[row];
       const float strayed = (track.gone - interval) * (0.5f + 0.25f * length(track.velocity));  // at most, unseen
@@ -55,20 +59,31 @@ inline int describe(const View& view, const View& previous, In<flow::kRows, -1> 
       if (!was_its && length(at) > 1.5f * length(track.half) + 2 * (margin + sight.depth_sigma)) continue;
       const Vector in_box{std::abs(at.x) / (track.half.x + margin), at.y / (track.half.y + margin),
                           std::abs(at.z) / (track.half.z + margin)};
-      nearby.push_back({std::max({in_box.x, std::abs(in_box.y), in_box.z}) - 100 * was_its, row, in_box});
+      Candidate* nearby = nearest[i].data();
+      nearby[kept] = {std::max({in_box.x, std::abs(in_box.y), in_box.z}) - 100 * was_its, row, in_box};
+      for (int n = kept; n > 0 && nearby[n] < nearby[n - 1]; --n) std::swap(nearby[n], nearby[n - 1]);
+      kept += kept < kMostClaims;
     }
-    const int kept = std::min<int>(nearby.size(), kMostClaims);
-    std::partial_sort(nearby.begin(), nearby.begin() + kept, nearby.end());
+    starts[i + 1] = kept;
+  });
+  std::partial_sum(starts.begin(), starts.end(), starts.begin());
 
+  const auto describe_cell = [&](int i, Cursor& add) {
+    const auto carried = carried_to(i);
+    const Candidate* nearby = nearest[i].data();
+    const int kept = starts[i + 1] - starts[i];
+    const float tracked = carried([](int row) { return row != kNone; });
+    const Vector point = Vector::read(&view.points(i, 0));
+    const Sight sight(view, point);
     const Vector seen{table(flow::kSeen, i), table(flow::kSeen + 1, i), table(flow::kSeen + 2, i)};
     const Vector own_drift = Vector::read(&drift(i, 0));
     const float d = view.cell_inverse_depth()[i];
     const int bin = std::clamp<int>(bins(i), 0, kColours - 1);
-    for (int n = 0; n < kept; ++n, ++count) {
+    for (int n = 0, count = starts[i]; n < kept; ++n, ++count) {
       const int row = nearby[n].row;
       const Track& track = tracks[row];
       const auto is_own = [&](int other) { return other == row; };
-      const auto is_rival = [&](int other) { return other != kNone && other != row && tracks.at(other).id; };
+      const auto is_rival = [&](int other) { return other != kNone && other != row && tracks[other].id; };
       pairs(0, count) = i, pairs(1, count) = row, tenures(count) = carried(is_own, true);
 
       // Where its surface came from: by the flow, and by the track's own motion.
@@ -103,9 +118,15 @@ inline int describe(const View& view, const View& previous, In<flow::kRows, -1> 
       add(2 * track.width(), 4 * track.half.y, track.cells / 4, track.frames / 4, 10 * track.gone);
       add(length(track.velocity), track.confidence, track.id > 0, track.is_established);
     }
-  }
-  add.squash_from(features.data());
-  return count;
+  };
+  parallel_steps(view.count, view.columns, threads, [&](int first) {
+    float* const own = features.data() + starts[first] * kCues;
+    Cursor add{own};
+    for (int i = first; i < first + view.columns; ++i)
+      if (starts[i + 1] > starts[i]) describe_cell(i, add);
+    add.squash_from(own);
+  });
+  return starts.back();
 }
 
 }  // namespace dynvo::claims

@@ -78,9 +78,9 @@ struct Table {
 // `origins` gets the previous frame's cell where each was, and `traced` whether that shows the same surface.
 inline void read(const View& view, const View& previous, In<-1, 7> scaled, In<-1, 3> target, In<-1, 3> confidence,
                  float scale, std::array<float, 2> noise, Out<-1, 7> field, Out<kRows, -1> table, NewNumbers origins,
-                 NewFlags traced) {
+                 NewFlags traced, int threads) {
   view.require_cells(0, scaled, target, confidence, field, origins, traced), view.require_cells(1, table);
-  for (int i = 0; i < view.count; ++i) {
+  parallel_for(view.count, threads, [&](int i) {
     for (int c = 0; c < 7; ++c) field(i, c) = scaled(i, c) * (c < 3 ? 1 / scale : 1);
     const Point<float> point = view.point(i), seen = projected(Motion<float>::from_pose(&field(i, 0))(point), view.k);
     const float across = seen.x - view.cells(0, i), down = seen.y - view.cells(1, i);
@@ -103,7 +103,7 @@ inline void read(const View& view, const View& previous, In<-1, 7> scaled, In<-1
     for (int r = 0; r < kRows; ++r) table(r, i) = column[r];
     origins(i) = previous.owner_at(seen.x, seen.y);
     traced(i) = view.same_surface(previous.cell_inverse_depth()[origins(i)], seen.z);
-  }
+  });
 }
 
 // Refines motion n on the cells of group n, or one motion on cells with these weights.

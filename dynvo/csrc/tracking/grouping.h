@@ -24,16 +24,20 @@ template <class Test> std::vector<Edge> edges_of(const View& view, const In<-1, 
 }
 
 // Greedy additive edge contraction, from the surest link down. Two parts merge if all the links between them sum to
-// more than it costs them to share one track, so one wrong link joins nothing. `gains` has what each cell gains from
-// each track; a part's are summed in its root's row. `roots` gets each cell's root.
-inline void contract(const View& view, Flags included, In<-1, 2> links, Out<-1, -1> gains, NewNumbers roots) {
-  view.require_cells(0, included, gains, roots);
+// more than it costs them to share one track, so one wrong link joins nothing. A cell gains `weight` times its
+// claim from each track. `parts` gets numbers from 0, or kNone. Returns how many parts there are.
+inline int contract(const View& view, Flags included, In<-1, 2> links, In<-1, -1> claims, float weight,
+                    NewNumbers parts) {
+  view.require_cells(0, included, claims, parts);
+  const int tracks = claims.shape(1);
+  float* const gains = scratch<float>(claims.size());  // a part's are summed in its root's row
+  for (size_t n = 0; n < claims.size(); ++n) gains[n] = weight * claims.data()[n];
+  std::vector<int64_t> roots(view.count);
   std::iota(roots.data(), roots.data() + view.count, 0);
   const auto root_of = [&](int64_t i) {
-    while (roots(i) != i) i = roots(i) = roots(roots(i));
+    while (roots[i] != i) i = roots[i] = roots[roots[i]];
     return i;
   };
-  const int tracks = gains.shape(1);
   const auto cost_of_sharing = [&](const float* a, const float* b) {
     float best_a = 0, best_b = 0, best_both = 0;  // to be in no track gains nothing
     for (int t = 0; t < tracks; ++t)
@@ -41,7 +45,7 @@ inline void contract(const View& view, Flags included, In<-1, 2> links, Out<-1, 
     return best_a + best_b - best_both;
   };
   std::vector<Edge> edges = edges_of(view, links, [&](int i) { return included(i); });
-  const auto gains_of = [&](int64_t i) { return gains.data() + i * tracks; };
+  const auto gains_of = [&](int64_t i) { return gains + i * tracks; };
   for (Edge& edge : edges) edge.rank = edge.log_odds - cost_of_sharing(gains_of(edge.ends[0]), gains_of(edge.ends[1]));
   std::stable_sort(edges.begin(), edges.end(), [](const Edge& a, const Edge& b) { return a.rank > b.rank; });
   // Each part's edges, as a linked list: entry 2e + side is the end of edge e that lies in the part.
@@ -59,9 +63,12 @@ inline void contract(const View& view, Flags included, In<-1, 2> links, Out<-1, 
       if (root_of(edges[entry / 2].ends[1 - entry % 2]) == large) total += edges[entry / 2].log_odds;
     if (total <= 0) continue;
     for (int t = 0; t < tracks; ++t) into[t] += from[t];
-    next[last] = std::exchange(first[large], first[small]), roots(small) = large, sizes[large] += sizes[small];
+    next[last] = std::exchange(first[large], first[small]), roots[small] = large, sizes[large] += sizes[small];
   }
-  for (int i = 0; i < view.count; ++i) roots(i) = root_of(i);
+  int count = 0;
+  for (int i = 0; i < view.count; ++i) parts(i) = included(i) && roots[i] == i ? count++ : kNone;
+  for (int i = 0; i < view.count; ++i) parts(i) = parts(root_of(i));
+  return count;
 }
 
 }  // namespace dynvo::grouping

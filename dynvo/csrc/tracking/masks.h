@@ -12,6 +12,7 @@ using Pixels = Array<const int32_t, -1, -1>;
 // shadows, or what is too near, far or dark for it.
 inline void label_holes(const float* inverse_depth, int32_t* tracks, int width) {
   for (int x = 0; x < width; ++x) {
+    while (x + kLanes < width && !any_negative(load(inverse_depth + x) <= 0)) x += kLanes;
     if (inverse_depth[x] > 0) continue;
     const int first = x;
     while (x < width && inverse_depth[x] <= 0) ++x;
@@ -32,10 +33,16 @@ inline void label_pixels(const View& view, Numbers tracks, std::array<float, 3> 
       for (int n = 0; n < 8 && tracks(i) != kNone; ++n)
         if (const int j = view.neighbour(row, column, n); tracks(j) != tracks(i)) mixed[i] = mixed[j] = true;
   const float per_height = std::hypot(ground[0], ground[1], ground[2]);
+  const float by_u = ground[0] / view.k.fx, by_v = ground[1] / view.k.fy;
+  const float at_corner = ground[2] - by_u * view.k.cx - by_v * view.k.cy;
   // From 0 on the ground to 1 where a point is plainly above it.
-  const auto lift = [&](Lanes u, Lanes v, Lanes d) {
-    const Lanes floor = ground[0] * (u - view.k.cx) / view.k.fx + ground[1] * (v - view.k.cy) / view.k.fy + ground[2];
-    return per_height > 0 ? clamp((d - floor) / (1.5f * view.noise + 0.05f * d), 0, 1) : Lanes{};
+  const auto lift = [&](auto u, auto v, auto d) {
+    const auto above = d - (by_u * u + by_v * v + at_corner);
+    return per_height > 0 ? clamp(above / (1.5f * view.noise + 0.05f * d), 0, 1) : decltype(d){};
+  };
+  struct Centre {
+    float x, y, inverse_depth, per_edge, height, grey, doubt;
+    int track;
   };
   constexpr int kParts = kCell * kCell / kLanes, kAcross = kCell / kPatchWidth;
   parallel_for(view.rows, threads, [&](int row) {
@@ -46,6 +53,19 @@ inline void label_pixels(const View& view, Numbers tracks, std::array<float, 3> 
         for (int y = 0; y < kCell; ++y) std::fill_n(&pixels(row * kCell + y, column * kCell), kCell, tracks(cell));
         continue;
       }
+      Centre centres[9];
+      for (int n = 0; n < 9; ++n) {
+        const int j = n ? view.neighbour(row, column, n - 1) : cell;
+        const float x = view.cells(0, j), y = view.cells(1, j), d = view.cells(2, j);
+        centres[n] = {x + 0.25f,
+                      y + 0.25f,
+                      d,
+                      2 / depth_edge(view.noise, d),
+                      lift(x, y, d),
+                      view.grey(int(y), int(x)),
+                      1.5f * !view.measured(j),
+                      int(tracks(j))};
+      }
       for (int part = 0; part < kParts; ++part) {
         const int left = column * kCell + part % kAcross * kPatchWidth, top = row * kCell + part / kAcross * 2;
         const Lanes u = to_lanes(left + lane_numbers() % kPatchWidth), v = to_lanes(top + lane_numbers() / kPatchWidth);
@@ -54,19 +74,15 @@ inline void label_pixels(const View& view, Numbers tracks, std::array<float, 3> 
         const Lanes by_depth = given > 0 ? splat<Lanes>(1) : splat<Lanes>(0.1f);  // a hole's depth is a guess
         Lanes least = splat<Lanes>(INFINITY);
         Indices best{};
-        for (int n = -1; n < 8; ++n) {
-          const int j = n < 0 ? cell : view.neighbour(row, column, n);
-          const float x = view.cells(0, j), y = view.cells(1, j), own = view.cells(2, j);
-          const Lanes apart = 2 * (d - own) / depth_edge(view.noise, own);
-          const Lanes raised = height - lift(splat<Lanes>(x), splat<Lanes>(y), splat<Lanes>(own));
-          const Lanes place = square_length(Point<Lanes>{u - x - 0.25f, v - y - 0.25f, Lanes{}}) / (kCell * kCell);
-          const Lanes cost =
-              place +
-              by_depth * (min(apart * apart, 4 + 2 * abs(apart)) + 2 * raised * raised + 1.5f * !view.measured(j)) +
-              min(5 * abs(grey - view.grey(int(y), int(x))), splat<Lanes>(0.8f));
-          best = cost < least ? Indices{} + int(tracks(j)) : best, least = min(cost, least);
+        for (const Centre& c : centres) {
+          const Lanes apart = (d - c.inverse_depth) * c.per_edge, raised = height - c.height;
+          const Lanes place = ((u - c.x) * (u - c.x) + (v - c.y) * (v - c.y)) * (1.f / (kCell * kCell));
+          const Lanes cost = place +
+                             by_depth * (min(apart * apart, 4 + 2 * abs(apart)) + 2 * raised * raised + c.doubt) +
+                             min(5 * abs(grey - c.grey), splat<Lanes>(0.8f));
+          best = cost < least ? Indices{} + c.track : best, least = min(cost, least);
         }
-        for (int l = 0; l < kLanes; ++l) pixels(top + l / kPatchWidth, left + l % kPatchWidth) = best[l];
+        store_two_rows(&pixels(top, left), view.width, best);
       }
     }
     for (int y = row * kCell; any && y < (row + 1) * kCell; ++y)

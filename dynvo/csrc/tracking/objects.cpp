@@ -6,6 +6,7 @@
 #include "grouping.h"
 #include "masks.h"
 #include "pairs.h"
+#include "perceptron.h"
 #include "surfaces.h"
 
 void dynvo::bind_objects(nanobind::module_& m) {
@@ -27,7 +28,7 @@ void dynvo::bind_objects(nanobind::module_& m) {
   define(m, "trace", trace, "view", "motions", "points", "cells", "inverse_depths", "inside", "alike");
 
   define(m, "read_flow", flow::read, "view", "previous", "scaled", "target", "confidence", "scale", "noise", "field",
-         "table", "origins", "traced");
+         "table", "origins", "traced", "threads");
   define(m, "fit_groups", flow::fit_groups, "view", "table", "groups", "priors", "motions");
   define(m, "fit_weighted", flow::fit_weighted, "view", "table", "weights", "motion");
   define(m, "explain", flow::explain, "intrinsics", "table", "motions", "members");
@@ -45,8 +46,10 @@ void dynvo::bind_objects(nanobind::module_& m) {
   define(m, "describe_borders", bodies::describe_borders, "view", "bodies", "ground", "drift", "out");
   define(m, "bin_colours", tracks::bin_colours, "view", "image", "sources", "bins");
   define(m, "describe_claims", claims::describe, "view", "previous", "table", "interval", "log_odds", "ground", "drift",
-         "sources", "weights", "bins", "before", "tenure", "tracks", "colours", "pairs", "tenures", "features");
-  define(m, "contract_edges", grouping::contract, "view", "included", "links", "gains", "roots");
+         "sources", "weights", "bins", "before", "tenure", "tracks", "colours", "pairs", "tenures", "features",
+         "threads");
+  define(m, "perceptron", perceptron::forward, "layers", "features", "log_odds", "threads");
+  define(m, "contract_edges", grouping::contract, "view", "included", "links", "claims", "weight", "parts");
   define(m, "describe_pairs", pairs::describe, "view", "table", "T_camera_previous", "interval", "drift", "links",
          "bins", "of_cell", "count", "carried", "claims", "tracks", "colours", "pairs", "shares", "features");
   define(m, "label_pixels", masks::label_pixels, "view", "tracks", "ground", "pixels", "threads");

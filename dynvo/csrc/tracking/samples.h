@@ -53,9 +53,7 @@ inline void candidates(const View& view, Array<int32_t, -1, -1> pixels, Out<-1, 
 // Fills all but the weights. The pixels have depth.
 inline void take(const View& view, const int32_t* pixels, int count, float* rows, int threads = 1) {
   parallel_spans(count, threads, [&](auto span) {
-    const Indices pixel = span.load(pixels), y = truncate((to_lanes(pixel) + 0.5f) / float(view.width));
-    const Indices over = pixel - y * view.width,
-                  row = y + (over < 0) - (over >= view.width);  // past float32's integers
+    const Indices pixel = span.load(pixels), row = view.row_of(pixel);
     const Lanes u = to_lanes(pixel - row * view.width), v = to_lanes(row);
     const Point<Lanes> point = point_at(u, v, 1 / gather(view.inverse_depth.data(), pixel), view.k);
     Lanes columns[kWidth] = {

@@ -51,6 +51,12 @@ struct View {
   // Whether one surface could have these two inverse depths within a cell or so.
   template <class F> auto same_surface(F a, F b) const { return abs(a - b) < depth_edge(noise, (a + b) / 2); }
 
+  // Of pixels that are counted row by row.
+  Indices row_of(Indices pixel) const {
+    const Indices y = truncate((to_lanes(pixel) + 0.5f) / float(width)), over = pixel - y * width;
+    return y + (over < 0) - (over >= width);  // past float32's integers
+  }
+
   // Outside the image, at its nearest border.
   int owner_at(float u, float v) const {
     return owners(int(clamp(v, 0, height - 1) + 0.5f), int(clamp(u, 0, width - 1) + 0.5f));

@@ -95,7 +95,7 @@ class ReplayGraph:
         self.outputs = work(self, *self.inputs)
         self._require_written(self.outputs)
 
-        # Inputs and outputs are other arrays in each replay. Until then, memory that is never touched stands in.
+        # Inputs and outputs are other arrays in each replay. Until then, untouched memory stands in.
         outside = {value.buffer for value in (*self.inputs, *self.outputs)}
         self.starts = np.cumsum([0, *(_whole_lines(value.size) for value in self.outputs)]).tolist()
         self.stand_ins = [*(np.empty(shape, np.float32) for shape in shapes), _aligned(self.starts[-1])]
