@@ -245,8 +245,7 @@ class Odometry:
         return replace(hindsight, objects=self._repeats.movers(hindsight.objects))
 
     def internals(self) -> Internals:
-        """The last frame's scene flow and rigid clusters, and the keyframes, for display."""
-        self._settle()
+        """The last frame's scene flow and rigid clusters, and the keyframes before it, for display."""
         field, clusters = self._segmentation.on_grid() if self._segmentation else (None, None)
         loops = tuple(self._mapper.loops)
         return Internals(field, clusters, self._localiser.keyframes.T_world_keyframe.copy(), loops)

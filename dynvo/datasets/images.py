@@ -85,10 +85,12 @@ def as_depth(raw: np.ndarray, units_per_metre: float, source: str) -> np.ndarray
         raise InputError(f"{source}: a colourised picture, not depth; export depth as 16-bit PNG or .npy")
     if raw.dtype.itemsize == 1:
         raise InputError(f"{source}: 8 bits cannot hold depth; export it as 16-bit PNG or .npy")
-    depth = raw.reshape(raw.shape[:2]).astype(np.float32)
-    depth[depth == 65535] = 0  # the sensor saturated
+    raw = raw.reshape(raw.shape[:2])
+    depth = raw.astype(np.float32)
     if raw.dtype.kind != "u":
         depth[~((depth > 0) & (depth < np.inf))] = 0
+    if (saturated := raw == np.uint16(65535)).any():
+        depth[saturated] = 0
     depth /= units_per_metre
     return depth
 

@@ -8,22 +8,22 @@ from typing import NamedTuple
 
 from dynvo.datasets import Frame, Sequence
 from dynvo.datasets.frames import Stream, Unread
-from dynvo.runtime.queues import QUEUE, read_ahead
+from dynvo.runtime.queues import QUEUE, Pause, read_ahead
 
 
 class _Begun(NamedTuple):
     read: Callable[[], Frame]
 
 
-def frames_ahead(sequence: Sequence, threads: int, bursts: bool) -> Generator[Frame, None, None]:
-    """Files are decoded by this many threads. With `bursts`, they work only while the caller waits."""
+def frames_ahead(sequence: Sequence, threads: int, pause: Pause | None) -> Generator[Frame, None, None]:
+    """Files are decoded by this many threads. `pause` is as for `read_ahead`."""
     if sequence.live:  # its frames would go stale
         yield from sequence
     elif threads == 1 or isinstance(sequence.entries, Stream):
-        yield from read_ahead(sequence, bursts)
+        yield from read_ahead(sequence, pause)
     else:
         parallel = replace(sequence, entries=Stream(lambda: _begun(sequence.entries, threads)))
-        for frame in read_ahead(parallel, bursts):
+        for frame in read_ahead(parallel, pause):
             sequence.unreadable = parallel.unreadable
             yield frame
 

@@ -77,7 +77,8 @@ def track_sequence(
     # With no core to spare, decoding and writing would stall the threads that track. So they take turns.
     threads = odometry.describe()["threads"]
     bursts = not sequence.live and 1 < threads >= cv2.getNumberOfCPUs()
-    frames = frames_ahead(sequence, threads, bursts)
+    behind = Behind(bursts)
+    frames = frames_ahead(sequence, threads, behind.pause if bursts else None)
     if sequence.live:  # a recording can wait for Rerun to load after its first pose, but a camera cannot
         import_module("dynvo.viewer.recorder")
     with closing(frames), ExitStack() as ending:
@@ -102,10 +103,10 @@ def track_sequence(
         if window:
             ending.callback(window.finish)
         try:
-            with closing(Behind(outputs.add, bursts)) as behind:
+            with closing(behind):
                 for step in chain([first], tracked):
                     if step is not first:
-                        behind.submit(step)
+                        behind.submit(outputs.add, step)
                     on_frame(step.result)
                     if stopped := bool(stop and stop.is_set()):
                         break

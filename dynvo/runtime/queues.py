@@ -3,25 +3,28 @@
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import partial
 from queue import Empty, SimpleQueue
 from threading import Event, Thread
 from typing import Any, TypeVar
 
 QUEUE = 12  # items that may wait
 Item = TypeVar("Item")
+Pause = Callable[[], AbstractContextManager[None]]
 
 
-def read_ahead(items: Iterable[Item], bursts: bool = False) -> Iterator[Item]:
-    """With `bursts`, it reads only while the caller waits, a queue's worth at a time."""
+def read_ahead(items: Iterable[Item], pause: Pause | None = None) -> Iterator[Item]:
+    """With a `pause`, it reads in bursts: a queue's worth at a time, while the caller waits inside that."""
     source = iter(items)
     with ThreadPoolExecutor(1, "dynvo-read") as pool:
         pending: deque[Future[Item | None]] = deque()
         while True:
-            if not (bursts and pending):
+            if not (pause and pending):
                 pending.extend(pool.submit(next, source, None) for _ in range(QUEUE - len(pending)))
-            if bursts:
-                wait(pending)
+                if pause:
+                    with pause():
+                        wait(pending)
             if (item := pending.popleft().result()) is None:
                 return
             yield item
@@ -58,18 +61,25 @@ def newest(items: Iterable[Item], on_drop: Callable[[], None]) -> Iterator[Item]
 
 
 class Behind:
-    """Calls `work` on another thread, in order. Its first error stops the rest and reaches the caller."""
+    """Does work on another thread, in order. Its first error stops the rest and reaches the caller."""
 
-    def __init__(self, work: Callable[..., None], bursts: bool = False) -> None:
-        """With `bursts`, calls start a queue's worth at a time, as `read_ahead` makes the caller wait."""
-        self.work, self.pool, self.burst = work, ThreadPoolExecutor(1, "dynvo-write"), QUEUE if bursts else 1
-        self.held: list[tuple] = []
+    def __init__(self, bursts: bool = False) -> None:
+        """With `bursts`, the work is held for the next `pause`."""
+        self.pool, self.bursts = ThreadPoolExecutor(1, "dynvo-write"), bursts
+        self.held: list[Callable[[], None]] = []
         self.pending: deque[Future[None]] = deque()
 
-    def submit(self, *arguments: Any) -> None:
-        self.held.append(arguments)
-        if len(self.held) == self.burst:
+    def submit(self, work: Callable[..., None], *arguments: Any) -> None:
+        self.held.append(partial(work, *arguments))
+        if not self.bursts:
             self._release()
+
+    @contextmanager
+    def pause(self) -> Iterator[None]:
+        """Does what is held beside the block."""
+        self._release()
+        yield
+        self.pending[-1].result()
 
     def _release(self) -> None:
         held, self.held = self.held, []
@@ -77,11 +87,11 @@ class Behind:
         def call(previous: Future[None] | None) -> None:
             if previous:
                 previous.result()
-            for arguments in held:
-                self.work(*arguments)
+            for work in held:
+                work()
 
         self.pending.append(self.pool.submit(call, self.pending[-1] if self.pending else None))
-        if len(self.pending) * self.burst > QUEUE:
+        if len(self.pending) > QUEUE:
             self.pending.popleft().result()
 
     def close(self) -> None:

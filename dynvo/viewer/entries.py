@@ -18,8 +18,7 @@ class Shown(NamedTuple):
     result: Result
     internals: Internals
     picture: np.ndarray
-    labels: np.ndarray
-    depth: np.ndarray
+    labels: np.ndarray  # as the classes of pictures.py
 
 
 class Entry(NamedTuple):

@@ -24,8 +24,8 @@ CLASS_OF_LABEL[[STATIC, UNKNOWN]] = 0, UNKNOWN_CLASS
 
 def reduce(image: np.ndarray, result: Result, internals: Internals) -> Shown:
     picture = _reduced(image, PICTURE_PIXELS, cv2.INTER_LINEAR)
-    labels = _reduced(result.mask.draw(), PICTURE_PIXELS)
-    return Shown(result, internals, picture, labels, _reduced(result.depth, DEPTH_PIXELS))
+    classes = CLASS_OF_LABEL.take(result.mask.labels).repeat(result.mask.lengths).reshape(result.mask.shape)
+    return Shown(result, internals, picture, _reduced(classes, PICTURE_PIXELS))
 
 
 def setting(first: Shown, far: float) -> Entries:
@@ -40,7 +40,7 @@ def setting(first: Shown, far: float) -> Entries:
     yield Entry(
         "depth",
         rr.DepthImage.from_fields(
-            format=_format(first.depth, "U16"), meter=DEPTH_UNITS, depth_range=shades, colormap="grayscale"
+            format=_format(_depth(first), "U16"), meter=DEPTH_UNITS, depth_range=shades, colormap="grayscale"
         ),
     )
     clusters = [
@@ -49,14 +49,20 @@ def setting(first: Shown, far: float) -> Entries:
     yield Entry("flow", rr.AnnotationContext([(0, "none", (0, 0, 0)), *clusters]))
 
 
-def pictures(frames: list[Shown]) -> Entries:
+def pictures(frames: list[Shown], last: list[Shown]) -> Entries:
+    """The images, and their labels where those change. `last` has the frame before these, if any."""
     every = list(range(len(frames)))
     yield Entry("image/picture", rr.EncodedImage.columns(blob=[_jpeg(f.picture) for f in frames]), every)
-    classes = np.array([CLASS_OF_LABEL.take(frame.labels.ravel()) for frame in frames])
-    yield Entry("image/labels", rr.SegmentationImage.columns(buffer=classes), every)
-    depths = np.array([frame.depth.ravel() for frame in frames]) * DEPTH_UNITS + 0.5
-    units = np.where(depths < 65535, depths, 0).astype(np.uint16)
-    yield Entry("depth", rr.DepthImage.columns(buffer=units.view(np.uint8)), every)
+    labels = [frame.labels for frame in (*frames, *last)]
+    if places := [k for k in every if not (k or last) or not np.array_equal(labels[k], labels[k - 1])]:
+        classes = np.array([labels[place].ravel() for place in places])
+        yield Entry("image/labels", rr.SegmentationImage.columns(buffer=classes), places)
+
+
+def depths(frames: list[Shown], places: list[int]) -> Entries:
+    units = np.array([_depth(frames[place]).ravel() for place in places]) * DEPTH_UNITS + 0.5
+    units = np.where(units < 65535, units, 0).astype(np.uint16)
+    yield Entry("depth", rr.DepthImage.columns(buffer=units.view(np.uint8)), places)
 
 
 def boxes(frames: list[Shown], places: list[int]) -> Entries:
@@ -80,9 +86,9 @@ def boxes(frames: list[Shown], places: list[int]) -> Entries:
     yield Entry("image/names", drawn.partition(counts), places)
 
 
-def scene_flow(frames: list[Shown], described: bool) -> Entries:
+def scene_flow(frames: list[Shown], places: list[int], described: bool) -> Entries:
     """The SE(3) field and the rigid clusters, a pixel for each cell. Formats go in unless `described`."""
-    places = [place for place, frame in enumerate(frames) if frame.internals.field is not None]
+    places = [place for place in places if frames[place].internals.field is not None]
     if not places:
         return
     fields, clusters = (
@@ -97,6 +103,10 @@ def scene_flow(frames: list[Shown], described: bool) -> Entries:
         yield Entry("flow/clusters", rr.SegmentationImage.from_fields(format=_format(clusters[0])))
     numbers = clusters.reshape(len(places), -1).astype(np.uint8)
     yield Entry("flow/clusters", rr.SegmentationImage.columns(buffer=numbers), places)
+
+
+def _depth(frame: Shown) -> np.ndarray:
+    return _reduced(frame.result.depth, DEPTH_PIXELS)
 
 
 def _jpeg(picture: np.ndarray) -> bytes:

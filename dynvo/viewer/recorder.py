@@ -20,6 +20,7 @@ from dynvo.viewer.live_map import LiveMap
 
 WATCHED_PATIENCE, PATIENCE = 0.05, 0.5  # seconds between batches of frames
 MOST_WAITING = 32
+DETAIL_TIME = 0.08  # the least seconds between two frames whose depth and scene flow are shown
 RELEVEL = 0.02  # radians by which gravity must move for the world to be stood up again
 
 
@@ -31,6 +32,7 @@ class Recorder:
         self.waiting: list[Shown] = []
         self.last: list[Shown] = []  # the last frame that was sent, if any
         self.sent, self.start = 0, 0.0
+        self.detailed = -np.inf  # the time of the last frame that was shown with those
         self.T_level_world: np.ndarray | None = None
         self.due, self.patience = 0.0, WATCHED_PATIENCE if watched else PATIENCE
         self.stream = rr.RecordingStream(
@@ -70,7 +72,7 @@ class Recorder:
         if self.T_level_world is None or np.abs(level - self.T_level_world).max() > RELEVEL:
             self.T_level_world = level
             yield Entry("world", rr.Transform3D(mat3x3=level[:3, :3]))
-        yield from chain(pictures.pictures(frames), pictures.scene_flow(frames, described=self.sent > 1))
+        yield from chain(pictures.pictures(frames, self.last), self._details(frames))
         yield from chain(self.camera.motion(frames), world.chase(frames, self.T_level_world))
         yield from chain(
             self.camera.new_keyframes(frames), self.camera.statuses(frames), self.map.grow(frames)
@@ -78,8 +80,20 @@ class Recorder:
         if places := self.movers.changed(frames):
             yield from chain(self.movers.movers(frames, places), pictures.boxes(frames, places))
 
+    def _details(self, frames: list[Shown]) -> Entries:
+        places = []
+        for place, frame in enumerate(frames):
+            if (
+                self.sent + place < 2 or frame.result.time > self.detailed + DETAIL_TIME
+            ):  # the first has no flow
+                places.append(place)
+                self.detailed = frame.result.time
+        if places:
+            yield from pictures.depths(frames, places)
+            yield from pictures.scene_flow(frames, places, described=self.sent > 1)
+
     def _begin(self, first: Shown) -> Entries:
-        self.start, known = first.result.time, first.depth[first.depth > 0]
+        self.start, known = first.result.time, first.result.depth[first.result.depth > 0]
         far = float(min(np.quantile(known, [0.5, 0.95]) * [3, 1])) if known.size else 10  # metres in view
         self.stream.send_blueprint(blueprint(far))
         matrix, size = self.lens.given.matrix, self.lens.shape[::-1]

@@ -145,8 +145,9 @@ def test_evo_is_not_loaded_until_a_run_is_scored():
 @pytest.mark.parametrize("count", [0, QUEUE, 2 * QUEUE + 3])
 def test_bursts_lose_nothing_and_keep_the_order(count):
     written = []
-    behind = Behind(written.append, bursts=True)
-    for item in read_ahead(map(str, range(count)), bursts=True):
-        behind.submit(item)
+    behind = Behind(bursts=True)
+    for item in read_ahead(map(str, range(count)), behind.pause):
+        assert len(written) == int(item) // QUEUE * QUEUE  # none is under way while the caller works
+        behind.submit(written.append, item)
     behind.close()
     assert written == list(map(str, range(count)))
