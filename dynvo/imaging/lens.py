@@ -81,8 +81,12 @@ class Lens:
             )
             for side in self.shape
         )
-        x, y = down @ knots.T.reshape(2, KNOTS, KNOTS).astype(np.float32) @ across.T
-        return _nearest(cv2.merge([x, y]), self.size[::-1])
+        x, y = places = down @ knots.T.reshape(2, KNOTS, KNOTS).astype(np.float32) @ across.T
+        for values, side in zip(np.rint(places, out=places), self.size, strict=True):
+            values.clip(0, side - 1, out=values)
+        pixels = y.astype(np.int32)
+        pixels *= self.size[0]
+        return np.add(pixels, x, out=pixels, casting="unsafe")
 
     def boxes_round(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """K×4 boxes in the caller's image round K×N×3 points, and whether each set's middle is in view."""

@@ -53,6 +53,7 @@ class ObjectTracker:
 
     def begin(self, measurement: Measurement, frame: Frame) -> None:
         self.began = frame.time
+        measurement.lens.way_back  # noqa: B018  now, or it would delay the first frame with a mover
         self.coast(measurement, frame)
         first = self._previous(np.eye(4))
         self.runs = masks.one_run(measurement.lens, NONE)

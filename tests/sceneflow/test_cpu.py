@@ -62,7 +62,7 @@ def test_the_convolution_matches_torchs(layout, then):
             ({"gate": b, "kept": c}, c + b * (activate(y) - c)),
         ):
             np.testing.assert_allclose(
-                convolve(layer, x, then, **after), expected, atol=4e-3 if int16 else 2e-5
+                convolve(layer, x, then, **after), expected, atol=1.5e-2 if int16 else 2e-5
             )
 
 

@@ -2,7 +2,7 @@
 //
 // Each thread copies the rows that it needs into a map with a border of zeros, as float32 or quantised to int16.
 // Outputs are then made a block of tiles at a time, so that all but the weights stay in the L1 cache.
-// A tile is one pixel, or 2×2 of them by Winograd's F(2×2, 3×3), which multiplies 16 times instead of 36.
+// A tile is one pixel, or 2×4 of them by Winograd's F(2×4, 3×3), which multiplies 24 times instead of 72.
 #pragma once
 
 #include "../common/lanes.h"
@@ -10,8 +10,9 @@
 namespace dynvo::convolve {
 
 enum Activation { kLinear, kRelu, kSigmoid, kTanh };
-constexpr int kBlock = kLanes == 16 ? 8 : 12;  // tiles
-constexpr int kMaxInput = 8191;                // 13 bits: Winograd's sums of four inputs must fit in int16
+constexpr int kTileHeight = 2, kTileWidth = 4, kPoints = (kTileHeight + 2) * (kTileWidth + 2);  // Winograd's
+// Winograd's transform makes inputs up to 20 times as large, and they must still fit in int16.
+constexpr int kMaxInput = 8191, kMaxWinogradInput = 32767 / 20;
 
 // 1×H×W×C. It may be some of a wider map's channels, or None.
 struct Map {
@@ -106,7 +107,7 @@ inline std::atomic<uint64_t> calls{0};
 
 struct Layer {
   Input input;
-  Weights weights;      // 16 taps are Winograd's
+  Weights weights;      // kPoints taps are Winograd's
   In<-1> scales, bias;  // of each output, padded to whole lanes. Only int16 weights have scales
   int stride, dilation;
   Map plus;
@@ -121,24 +122,30 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
   static constexpr int kPerWord = 4 / sizeof(Item), kPerVector = kLanes * kPerWord;
   static constexpr bool kQuantised = kPerWord > 1;
   using Items = Pack<Item, kPerVector>;
+  // Winograd's tiles are larger, so that a block has fewer where there are few registers.
+  static constexpr int kBlock = kLanes == 16 ? 8 : kWinograd ? 6 : 12;
+  static constexpr int kHeight = kWinograd ? kTileHeight : 1, kWidth = kWinograd ? kTileWidth : 1;
 
   const int vectors = weights.shape(0), taps = weights.shape(1), words = weights.shape(2);
-  const int side = std::lround(std::sqrt(taps));
+  const int side = kWinograd ? 3 : std::lround(std::sqrt(taps));
   const int height = output.shape(1), width = output.shape(2), outputs = output.shape(3);
-  const int columns = tiles_along(width), tiles = columns * tiles_along(height);
+  const int columns = tiles_along(width, kWidth), tiles = columns * tiles_along(height, kHeight);
   // The bordered copy: its margins, and its steps to the next pixel and row.
-  const int before = (side - 1) / 2 * dilation, after = side / 2 * dilation;
+  const int before = side / 2 * dilation, below = before + (kHeight - 1) * dilation,
+            after = before + (kWidth - 1) * dilation;
   const ptrdiff_t across = input.room(), down = across * (before + input.width + after);
   const ptrdiff_t pitch = whole_lanes(words) * kPerWord;  // from one transformed tile to the next
 
   // Winograd's tiles have their pixels a dilation apart, so they interleave.
-  int tiles_along(int n) const {
-    return kWinograd ? n / (2 * dilation) * dilation + std::min(n % (2 * dilation), dilation) : n;
+  int tiles_along(int n, int size) const {
+    return n / (size * dilation) * dilation + std::min(n % (size * dilation), dilation);
   }
-  int start_of(int tile) const { return kWinograd ? tile + tile / dilation * dilation : tile; }
+  int start_of(int tile, int size) const {
+    return size == 1 || dilation == 1 ? size * tile : tile + (size - 1) * (tile / dilation * dilation);
+  }
 
   void check() const {
-    require(side * side == taps && (kWinograd ? stride == 1 : side % 2) && vectors * kLanes == whole_lanes(outputs) &&
+    require((kWinograd ? stride == 1 : side * side == taps && side % 2) && vectors * kLanes == whole_lanes(outputs) &&
                 words == (input.channels + kPerWord - 1) / kPerWord && bias.size() == size_t(vectors * kLanes) &&
                 (!kQuantised || scales.size() == bias.size()),
             "the weights do not fit the channels");
@@ -181,23 +188,24 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
     std::fill_n(to + input.width * across, after * across, 0);
   }
 
-  // Winograd's input transform, of the 4×4 pixels from `corner`, into taps × tiles × channels.
+  // Winograd's input transform, of the 4×6 pixels from `corner`, into taps × tiles × channels.
   DYNVO_INLINE void transform(const Item* corner, Item* to) const {
-    const auto mix = [](Items* d, int step) {
-      const Items a = d[0], b = d[step], c = d[2 * step], e = d[3 * step];
-      d[0] = a - c, d[step] = b + c, d[2 * step] = c - b, d[3 * step] = b - e;
-    };
     const ptrdiff_t row = dilation * down, column = dilation * across, tap = kBlock * pitch;
     for (const Item* end = to + pitch; to < end; to += kPerVector, corner += kPerVector) {
-      Items d[16];
-      DYNVO_UNROLL
-      for (int n = 0; n < 16; ++n) d[n] = load<Items>(corner + n / 4 * row + n % 4 * column);
-      DYNVO_UNROLL
-      for (int n = 0; n < 4; ++n) mix(d + 4 * n, 1);
-      DYNVO_UNROLL
-      for (int n = 0; n < 4; ++n) mix(d + n, 4);
-      DYNVO_UNROLL
-      for (int n = 0; n < 16; ++n) store(to + n * tap, d[n]);
+      const auto mix = [&](int first, int second, int into) __attribute__((always_inline)) {
+        Items d[6];
+        DYNVO_UNROLL
+        for (int c = 0; c < 6; ++c) {
+          const Items a = load<Items>(corner + first * row + c * column),
+                      b = load<Items>(corner + second * row + c * column);
+          d[c] = into == 1 ? a + b : a - b;
+        }
+        const Items a = d[4] - 4 * d[2], b = d[3] - 4 * d[1], c = d[4] - d[2], e = 2 * (d[3] - d[1]);
+        const Items mixed[6] = {4 * (d[0] - d[2]) + c, a + b, a - b, c + e, c - e, d[5] - d[3] - 2 * e};
+        DYNVO_UNROLL
+        for (int n = 0; n < 6; ++n) store(to + (6 * into + n) * tap, mixed[n]);
+      };
+      mix(0, 2, 0), mix(1, 2, 1), mix(2, 1, 2), mix(1, 3, 3);
     }
   }
 
@@ -206,9 +214,9 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
   template <int kVectors>
   __attribute__((noinline)) void multiply(const Item* const* sources, int vector,
                                           Lanes (*__restrict products)[kBlock][kVectors]) const {
-    constexpr int kTiles = kLanes == 16 ? kBlock : kBlock / kVectors;
+    constexpr int kTiles = kLanes == 16 ? kBlock : std::min(kBlock, kVectors == 3 ? 3 : 12 / kVectors);
     const ptrdiff_t next_vector = ptrdiff_t(taps) * words * kLanes;
-    for (int point = 0; point < (kWinograd ? 16 : 1); ++point)
+    for (int point = 0; point < (kWinograd ? kPoints : 1); ++point)
       for (int first = 0; first < kBlock; first += kTiles) {
         Sums sums[kTiles][kVectors] = {};
         const Item* from[kTiles];
@@ -278,40 +286,47 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
   // `unit` is the value of 1 in a quantised input.
   template <int kVectors>
   void make_outputs(const Item* const* sources, const Pixel* pixels, int vector, float unit) const {
-    Lanes products[kWinograd ? 16 : 1][kBlock][kVectors];
+    Lanes products[kWinograd ? kPoints : 1][kBlock][kVectors];
     multiply<kVectors>(sources, vector, products);
-    for (int t = 0; t < kBlock; t += kWinograd ? 1 : 4, pixels += 4) {
+    for (int t = 0; t < kBlock; t += kWinograd ? 1 : 4, pixels += 4 * kHeight)
       for (int v = 0; v < kVectors; ++v) {
-        Lanes sums[4];
-        if constexpr (kWinograd) {
-          Lanes half[2][4];
-          DYNVO_UNROLL
-          for (int c = 0; c < 4; ++c) {
-            const Lanes b = products[4 + c][t][v], e = products[8 + c][t][v];
-            half[0][c] = products[c][t][v] + b + e, half[1][c] = b - e - products[12 + c][t][v];
+        DYNVO_UNROLL
+        for (int row = kHeight - 1; row >= 0; --row) {
+          Lanes sums[4];
+          if constexpr (kWinograd) {
+            Lanes m[6];
+            DYNVO_UNROLL
+            for (int c = 0; c < 6; ++c) {
+              const auto at = [&](int r) { return products[6 * r + c][t][v]; };
+              m[c] = row ? at(1) - at(2) - at(3) : at(0) + at(1) + at(2);
+            }
+            // These have the factors that the weights' transform leaves out, to keep its taps alike in size.
+            const Lanes even = (m[1] + m[2]) * (-1.f / 3), odd = (m[1] - m[2]) * (-1.f / 3), plus = m[3] + m[4],
+                        minus = m[3] - m[4];
+            sums[0] = even + plus * (1.f / 6) + m[0] * 0.25f, sums[1] = odd + minus * (1.f / 3);
+            sums[2] = even + plus * (2.f / 3), sums[3] = odd + minus * (4.f / 3) + m[5];
+          } else {
+            for (int p = 0; p < 4; ++p) sums[p] = products[0][t + p][v];
           }
-          for (int r : {0, 1})
-            sums[2 * r] = half[r][0] + half[r][1] + half[r][2], sums[2 * r + 1] = half[r][1] - half[r][2] - half[r][3];
-        } else {
-          for (int p = 0; p < 4; ++p) sums[p] = products[0][t + p][v];
+          at_span((vector + v) * kLanes, outputs, [&](auto span) { finish(sums, pixels + 4 * row, span, unit); });
         }
-        at_span((vector + v) * kLanes, outputs, [&](auto span) { finish(sums, pixels, span, unit); });
       }
-    }
   }
 
   void make_block(const Item* bordered, int first, float unit, Item* transformed) const {
-    Pixel pixels[4 * kBlock];
+    Pixel pixels[kHeight * kWidth * kBlock];
     const Item* sources[kBlock];
     for (int t = 0, row = first / columns, column = first % columns; t < kBlock; ++t) {
-      const int y = start_of(row), x = start_of(column);
+      const int y = start_of(row, kHeight), x = start_of(column, kWidth);
       sources[t] = bordered + (y * down + x * across) * stride;
       if constexpr (kWinograd) {
         transform(sources[t], transformed + t * pitch);
         sources[t] = transformed + t * pitch;
         // A pixel outside the map falls on one inside, which is stored after it.
-        const int low = y + (y + dilation < height) * dilation, right = x + (x + dilation < width) * dilation;
-        for (int p = 0; p < 4; ++p) pixels[4 * t + p] = pixel_at(p / 2 ? low : y, p % 2 ? right : x);
+        const auto inside = [&](int at, int steps, int size) {
+          return at + steps * dilation < size ? at + steps * dilation : at;
+        };
+        for (int p = 0; p < 8; ++p) pixels[8 * t + p] = pixel_at(inside(y, p / 4, height), inside(x, p % 4, width));
       } else {
         pixels[t] = pixel_at(y, x);
       }
@@ -329,11 +344,11 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
 
   // This thread's own copy of the input, with the rows that a block needs. A shared one would go from cache to cache.
   const Item* bordered_for(int first, float gain, uint64_t call) const {
-    const int rows = before + input.height + after;
+    const int rows = before + input.height + below;
     Item* bordered = scratch<Item, 3>(down * rows + kPerVector);  // the transform may read past the last pixel
     uint64_t* copied_by = scratch<uint64_t, 3>(rows);             // of each row: the call that last copied it
-    const int last = start_of((std::min(first + kBlock, tiles) - 1) / columns) * stride + before + after;
-    for (int y = start_of(first / columns) * stride; y <= last; ++y)
+    const int last = start_of((std::min(first + kBlock, tiles) - 1) / columns, kHeight) * stride + before + below;
+    for (int y = start_of(first / columns, kHeight) * stride; y <= last; ++y)
       if (std::exchange(copied_by[y], call) != call) copy_row(y - before, gain, bordered + y * down);
     return bordered;
   }
@@ -349,15 +364,15 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
       });
       for (int y = 0; y < input.height; ++y) largest = std::max(largest, of_rows[y]);
     }
-    const float unit = load<float>(&largest) / kMaxInput;
+    const float unit = load<float>(&largest) / (kWinograd ? kMaxWinogradInput : kMaxInput);
     parallel_steps(tiles, kBlock, threads, [this, unit, call = ++calls](int first) {
-      make_block(bordered_for(first, 1 / unit, call), first, unit, scratch<Item>(16 * kBlock * pitch));
+      make_block(bordered_for(first, 1 / unit, call), first, unit, scratch<Item>(kPoints * kBlock * pitch));
     });
   }
 };
 
 template <class Arithmetic> void run(const Layer& layer, int threads) {
-  if (layer.weights.shape(1) == 16) Convolution<Arithmetic, true>{layer}.run(threads);
+  if (layer.weights.shape(1) == kPoints) Convolution<Arithmetic, true>{layer}.run(threads);
   else Convolution<Arithmetic, false>{layer}.run(threads);
 }
 

@@ -8,6 +8,12 @@ namespace dynvo::lite {
 using patches::kCell, patches::kCentre, patches::kCues;
 constexpr float kDepthGain = 20;
 
+inline void copy(In<1, -1, -1, -1> from, Out<1, -1, -1, -1> to, int threads) {
+  require_alike(4, from, to);
+  const size_t row = from.shape(2) * from.shape(3);
+  parallel_for(from.shape(1), threads, [&](int y) { std::copy_n(from.data() + y * row, row, to.data() + y * row); });
+}
+
 inline void blocks(In<1, 1, -1, -1> image, int side, Out<1, -1, -1, -1> out, int threads) {
   const int rows = out.shape(1), columns = out.shape(2);
   require(image.shape(2) == size_t(rows * side) && image.shape(3) == size_t(columns * side) &&

@@ -50,6 +50,7 @@ void bind_network(nanobind::module_& m) {
              "intrinsics", "cues", "threads");
   replayable(m, "convolve", convolve::forward, "inputs", "weights", Optional{"scales"}, "bias", "stride", "dilation",
              Optional{"plus"}, "activation", "activated", Optional{"gate"}, Optional{"kept"}, "output", "threads");
+  replayable(m, "copy", lite::copy, "source", "out", "threads");
   replayable(m, "blocks", lite::blocks, "image", "side", "out", "threads");
   replayable(m, "normalised", lite::normalised, "features", "out", "threads");
   replayable(m, "coarse_grid", lite::coarse_grid, "inverse_depth", "scale", "intrinsics", "origin",

@@ -9,8 +9,11 @@ from dynvo.sceneflow.cpu.replay import Constant, ReplayGraph, Value
 
 Activation = Literal["relu", "sigmoid", "tanh"] | None
 ACTIVATIONS = None, "relu", "sigmoid", "tanh"  # as the kernel numbers them
-WINOGRAD = np.array([[1, 0, 0], [0.5, 0.5, 0.5], [0.5, -0.5, 0.5], [0, 0, 1]], np.float32)  # F(2, 3)'s G
-MAX_INPUT = 8191  # the kernel scales each input map so that this is its largest value
+# Winograd's transforms of weights: F(2, 3)'s down, and F(4, 3)'s across, whose rows the kernel scales.
+DOWN = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2
+ACROSS = np.array([[4, 0, 0], [2, 2, 2], [2, -2, 2], [1, 2, 4], [1, -2, 4], [0, 0, 4]]) / 4
+WINOGRAD = np.kron(DOWN, ACROSS).T.astype(np.float32)
+MAX_INPUT, MAX_TRANSFORMED = 8191, 32767  # the kernel scales each input map so that none is larger
 
 
 def inputs_read(weight: np.ndarray) -> int:
@@ -30,7 +33,7 @@ class Convolution:
         lanes, winograd = native.kernels.LANES, weight.shape[2] == 3 and stride == 1
         weight = weight.astype(np.float32).reshape(*weight.shape[:2], -1)
         if winograd:
-            weight = weight @ np.kron(WINOGRAD, WINOGRAD).T
+            weight = weight @ WINOGRAD
         padding = 0, -self.outputs % lanes
         weight = np.pad(weight.mT, (padding, (0, 0), (0, int16 * weight.shape[1] % 2)))
         self.scales = None
@@ -72,8 +75,10 @@ class Convolution:
 def _quantised(weight: np.ndarray, winograd: bool) -> tuple[np.ndarray, np.ndarray]:
     """outputs × taps × inputs in int16, and each output's scale: as fine as no int32 sum can overflow."""
     size = np.abs(weight)
-    # Winograd's taps are summed apart, over inputs that are themselves sums of four.
+    # Winograd's taps are summed apart.
     terms, largest_sum = (size.shape[2], size.sum(2).max(1)) if winograd else (size[0].size, size.sum((1, 2)))
-    room = 2**31 // (MAX_INPUT * (4 if winograd else 1)) - terms  # rounding adds under 1 to each weight
+    room = (
+        2**31 // (MAX_TRANSFORMED if winograd else MAX_INPUT) - terms
+    )  # rounding adds under 1 to each weight
     scales = np.maximum(largest_sum / room, size.max((1, 2)) / 32767).clip(1e-30)
     return np.rint(weight / scales[:, None, None]).astype(np.int16), scales

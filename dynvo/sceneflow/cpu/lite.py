@@ -46,7 +46,7 @@ class CpuLite:
         field = np.tile(IDENTITY, (*first.features.shape[:3], 1)) if start is None else start[None]
         frames = first.grey, first.inverse_depth, second.grey, second.inverse_depth, intrinsics[None]
         given = field, first.scale[None], first.trunk, first.features, second.features, *frames
-        return Step(*self.graphs.run((iterations, reach), partial(self._solve, iterations, reach), *given))
+        return Step(*self.graphs.run(reach, partial(self._solve, reach), *given, turns=iterations))
 
     def _layer(
         self, *names: str, stride: int = 1, dilation: int = 1, exact: bool = False, outputs: int | None = None
@@ -93,7 +93,7 @@ class CpuLite:
         return [*graph.call("normalised", features, shapes=[features.shape]), x]
 
     def _solve(
-        self, iterations: int, reach: int, graph: ReplayGraph, field: Value, scale: Value, trunk: Value,
+        self, reach: int, graph: ReplayGraph, field: Value, scale: Value, trunk: Value,
         features1: Value, features2: Value, *frames: Value,
     ) -> list[Value]:  # fmt: skip
         """`frames` are the arguments of the kernel `compare_patches`."""
@@ -111,7 +111,7 @@ class CpuLite:
         context = self._layer("cnet.0", outputs=self._needed("cnet.2"))(graph, x, "relu")
         hidden = self._layer("cnet.2", outputs=a.hidden)(graph, context, "tanh")
 
-        for _ in range(iterations):
+        def iteration(field: Value, hidden: Value) -> list[Value]:
             points, seen, motion = maps("induce", field, cell_inverse_depth, coarse, channels=[3, 3, 8])
             (metric,) = maps("in_metres", field, scale, channels=[7])
             (cues,) = maps("compare_patches", metric, *frames, channels=[CUES])
@@ -124,7 +124,10 @@ class CpuLite:
             target, confidence = maps("targets", seen, motion, revision, logits, channels=[3, 3])
             problem = field, points, target, confidence, embedding, coarse, reach * a.radius, True
             field = maps("dense_se3_forward", *problem, channels=[6, 21, 7])[2]
-        return [field, target, confidence, embedding, hidden]
+            return [field, hidden, target, confidence, embedding]
+
+        field, hidden, *maps_of_heads = graph.repeat(iteration, field, hidden)
+        return [field, *maps_of_heads, hidden]
 
     def update(
         self, graph: ReplayGraph, hidden: Value, context: Value, lookup: Value, motion: Value

@@ -92,6 +92,7 @@ class ReplayGraph:
         self.inputs = [Value(object(), shape) for shape in shapes]
         self.written = {value.buffer for value in self.inputs}
         self.calls: list[tuple[Callable, list]] = []
+        self.loop: range | None = None  # the calls that a replay may repeat. Those after them carry the state
         self.outputs = work(self, *self.inputs)
         self._require_written(self.outputs)
 
@@ -116,6 +117,16 @@ class ReplayGraph:
         self.calls.append((getattr(native.kernels.later, kernel), [*arguments, *outputs]))
         return outputs
 
+    def repeat(self, step: Callable[..., Sequence[Value]], *state: Value) -> Sequence[Value]:
+        """Ends the graph with a step whose first results are the state for its next turn, if there is one."""
+        own = [self.call("copy", v, shapes=[v.shape])[0] if v in self.inputs else v for v in state]
+        start, results = len(self.calls), step(*own)
+        self.loop = range(start, len(self.calls))
+        self.calls += [
+            (native.kernels.later.copy, [new, old]) for new, old in zip(results, own, strict=False)
+        ]
+        return results
+
     def _require_written(self, values: Sequence) -> None:
         for value in values:
             if isinstance(value, list):
@@ -127,6 +138,8 @@ class ReplayGraph:
         """Each buffer, the largest first, takes the lowest place that is free for as long as it is used."""
         uses = [(n, value) for n, (_, given) in enumerate(self.calls) for value in _values(given)]
         first, last = ({value.buffer: n for n, value in some} for some in (reversed(uses), uses))
+        if loop := self.loop:  # what comes from before it must last through all its turns
+            last |= {own: len(self.calls) for own in last if first[own] < loop.start <= last[own]}
         sizes = {value.buffer: _whole_lines(value.size) for _, value in uses if value.buffer not in outside}
         starts: dict[object, int] = {}
         for own in sorted(sizes, key=sizes.__getitem__, reverse=True):
@@ -140,12 +153,16 @@ class ReplayGraph:
             pool[:] = [_aligned(2 * size)]  # with room for the next graph: untouched pages cost nothing
         return {own: pool[0][start:] for own, start in starts.items()}
 
-    def bind(self, arrays: Sequence[np.ndarray]) -> "tuple[native.kernels.Call, list[np.ndarray]]":
+    def bind(
+        self, arrays: Sequence[np.ndarray], turns: int = 1
+    ) -> "tuple[native.kernels.Call, list[np.ndarray]]":
         """The replay on these inputs, and the outputs that it will fill."""
         block = _aligned(self.starts[-1])
         memory = [*(np.ascontiguousarray(array, np.float32) for array in arrays), block]
         outputs = [value.on(block[start:]) for value, start in zip(self.outputs, self.starts, strict=False)]
-        return native.kernels.relocated(self.bound, self.changing, self.stand_ins, memory), outputs
+        loop = self.loop or range(len(self.calls))
+        order = [*range(loop.stop), *[*range(loop.stop, len(self.calls)), *loop] * (turns - 1)]
+        return native.kernels.relocated(self.bound, order, self.changing, self.stand_ins, memory), outputs
 
 
 class ReplayGraphs:
@@ -156,10 +173,10 @@ class ReplayGraphs:
         self.pool: list[np.ndarray] = []
         self.lock = Lock()  # the graphs share the pool
 
-    def run(self, name: Hashable, work: Work, *arrays: np.ndarray) -> list[np.ndarray]:
-        """`name` stands for `work` and for all that it depends on, other than its inputs."""
+    def run(self, name: Hashable, work: Work, *arrays: np.ndarray, turns: int = 1) -> list[np.ndarray]:
+        """`name` stands for `work` and for all that it depends on, other than its inputs and its `turns`."""
         with self.lock:
-            call, outputs = self._graph(name, work, arrays).bind(arrays)
+            call, outputs = self._graph(name, work, arrays).bind(arrays, turns)
             native.kernels.run_calls([call], native.threads())
         return outputs
 
