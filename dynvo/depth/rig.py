@@ -12,7 +12,7 @@ from dynvo.direct.noise import Noise
 from dynvo.imaging.lens import Lens
 
 FIRST_LOOKS = 3  # at the first pair, while its rows are being aligned
-ROW_STEP = 2  # the matcher's windows are seven rows tall, so the rows between would add little
+STEP = 2  # between matched pixels. Their windows are seven pixels wide, so those between would add little
 
 
 class StereoRig:
@@ -33,7 +33,7 @@ class StereoRig:
         for _ in range(self.looks):
             aligned = self.rows.align(right)
             disparity, sigma = match(
-                left, aligned, reach, True, correction, self.noise.inverse_depth, meanwhile, ROW_STEP
+                left, aligned, reach, True, correction, self.noise.inverse_depth, meanwhile, STEP
             )
             if self.rows.rest <= 0:
                 self.rows.learn(left, aligned, correction.undone(disparity))

@@ -36,13 +36,13 @@ def _semi_global(
     left: np.ndarray,
     right: np.ndarray,
     reach: int,
-    row_step: int,
+    step: int,
     meanwhile: Callable[[], None] | None = None,
 ) -> np.ndarray:
     """2×H×W: whole disparities below `reach` with -1 for holes, and their peak ratios."""
     found = np.empty((2, *left.shape), np.float32)
     pair = map(np.ascontiguousarray, (left, right))
-    with beside([kernels.later.match_stereo(*pair, reach, row_step, PENALTIES, *found, 0)]):
+    with beside([kernels.later.match_stereo(*pair, reach, step, PENALTIES, *found, 0)]):
         if meanwhile:
             meanwhile()
     return found
@@ -70,18 +70,19 @@ def match(
     correction: Correction | None = None,
     sigma: float = 1,
     meanwhile: Callable[[], None] | None = None,
-    row_step: int = 1,
+    step: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """From uint8 grey images: float32 disparities with 0 for holes, and each one's sigma.
 
     That is `sigma` for a distinct match, and grows as another along the row fits nearly as well, as on a wire
     or a repeated façade. `sure` leaves out blank areas, as of sky. `meanwhile` is called beside the matcher.
-    A `row_step` of 2 takes half the time: every second row is interpolated.
+    A `step` of 2 takes a third of the time: every second row and column is interpolated.
     """
-    whole, ratio = _semi_global(left, right, reach, row_step, meanwhile)
+    step = min(step, left.shape[1])
+    whole, ratio = _semi_global(left, right, reach, step, meanwhile)
     correction = correction or Correction(1, *(np.zeros(n, np.float32) for n in left.shape[::-1]))
     limits, found = (LEAST_NEIGHBOURS, BLANK * sure, LEAST_DISPARITY), np.empty_like(whole)
-    kernels.refine_disparity(blur(left), blur(right), whole, row_step, *limits, *correction, found, threads())
+    kernels.refine_disparity(blur(left), blur(right), whole, step, *limits, *correction, found, threads())
     kernels.match_sigmas(ratio, DISTINCT, sigma, sigmas := np.empty_like(ratio), threads())
     return found, sigmas
 

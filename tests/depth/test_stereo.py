@@ -24,12 +24,12 @@ def texture(shape):
 
 @pytest.mark.parametrize("shape", [(40, 90), (193, 333), (601, 201)])  # one band of tiles, and several
 @pytest.mark.parametrize("gain", [1, 0.7])
-@pytest.mark.parametrize("row_step", [1, 2])
-def test_a_slanted_plane_is_found_to_a_fraction_of_a_pixel(instruction_set, shape, gain, row_step):
+@pytest.mark.parametrize("step", [1, 2])
+def test_a_slanted_plane_is_found_to_a_fraction_of_a_pixel(instruction_set, shape, gain, step):
     right, (v, u) = texture(shape), np.indices(shape)
     true = 3.3 + min(0.08, 32 / shape[0]) * v + 0.01 * u
     pair = shifted(right, -true), (gain * right).astype(np.uint8)
-    found = match(*pair, search_range(*pair), row_step=row_step)[0]
+    found = match(*pair, search_range(*pair), step=step)[0]
     seen = (u > true + 4) & (u < shape[1] - 3) & (v > 2) & (v < shape[0] - 3)
     assert np.mean(np.abs(found - true)[seen] < 0.25) > 0.995
     assert abs(np.median((found - true)[seen])) < 0.01
@@ -53,7 +53,7 @@ def test_a_disparity_past_a_byte():
 @pytest.mark.parametrize("shape", [(1, 1), (1, 70), (70, 1), (2, 3)])
 def test_a_tiny_pair_has_no_matches(shape):
     assert not disparity(texture(shape), texture(shape)).any()
-    assert not match(texture(shape), texture(shape), 48, row_step=2)[0].any()
+    assert not match(texture(shape), texture(shape), 48, step=2)[0].any()
 
 
 def follow(scene, times, spoil):

@@ -18,10 +18,10 @@ void dynvo::bind_images(nanobind::module_& m) {
   define(m, "fill_holes", filters::fill_holes, "inverse_depth", "filled", "threads");
   define(m, "assign_owners", owners::assign, "inverse_depth", "intrinsics", "noise", "owners", "cells", "points",
          "measured", "threads");
-  replayable(m, "match_stereo", stereo::match, "left", "right", "reach", "row_step", "penalties", "disparity",
-             "peak_ratio", "threads");
+  replayable(m, "match_stereo", stereo::match, "left", "right", "reach", "step", "penalties", "disparity", "peak_ratio",
+             "threads");
   define(m, "match_sigmas", stereo::sigmas, "peak_ratio", "distinct", "sigma", "out", "threads");
-  define(m, "refine_disparity", subpixel::refine, "left", "right", "given", "row_step", "min_neighbours", "blank",
-         "least", "stretch", "column_offsets", "row_offsets", "refined", "threads");
+  define(m, "refine_disparity", subpixel::refine, "left", "right", "given", "step", "min_neighbours", "blank", "least",
+         "stretch", "column_offsets", "row_offsets", "refined", "threads");
   define(m, "render", raycast::render, "shapes", "textures", "side", "intrinsics", "image", "depth", "numbers");
 }

@@ -2,7 +2,7 @@
 //
 // Images are turned on their side, so that the lanes run down a column. Then no path, along a row or a
 // diagonal, has to look across lanes for its least cost. The image is cut into tiles whose costs fit the cache.
-// With a row step of 2, only the odd rows are matched, though their codes look at all rows.
+// With a step of 2, only the left image's odd rows and columns are matched, though their codes look at all pixels.
 #pragma once
 
 #include "filters.h"
@@ -144,10 +144,10 @@ struct Tile {
   // By path and disparity, with a guard at each end and then the least. A diagonal's costs stay in place
   // while the rows slide along them.
   uint8_t* const paths = scratch<uint8_t, 1>(4 * (reach + 3) * kDown);
-  uint8_t* const sums = scratch<uint8_t, 2>(size_t(kWide + 1) * reach * held);
+  uint8_t* const sums = scratch<uint8_t, 2>(size_t(kWide / left.step + 2) * reach * held);
 
   uint8_t* path(int which, int d) const { return paths + (which * (reach + 3) + d + 1) * kDown; }
-  uint8_t* sums_at(int x, int y) const { return sums + ((x - begin) * held + y) * size_t(reach); }
+  uint8_t* sums_at(int x, int y) const { return sums + ((x - begin) / left.step * held + y) * size_t(reach); }
 
   // Carries three paths into some rows of column x, and calls use(d, the sum of their costs).
   template <class Use> DYNVO_INLINE void advance(int x, int way, int steps, int y, Use use) const {
@@ -158,7 +158,7 @@ struct Tile {
     Bytes least[3], ceiling[3], below[3], here[3], next[3];
     for (int p = 0; p < 3; ++p) {
       places[p] = path(p, 0) + y + (p == 0 ? 0 : p == 1 ? steps : kDown - kTall - steps);
-      const Bytes before = load<Bytes>(left.grey(x - way, top + y + (p == 2 ? -1 : p)));
+      const Bytes before = load<Bytes>(left.grey(x - way * left.step, top + y + (p == 2 ? -1 : p)));
       least[p] = load<Bytes>(places[p] + (reach + 1) * kDown), below[p] = next[p] = bytes(kFar),
       here[p] = load<Bytes>(places[p]);
       ceiling[p] =
@@ -191,8 +191,10 @@ struct Tile {
       std::fill_n(path(p, 0), (reach + 2) * kDown, 0);
       std::fill_n(path(p, reach), kDown, kFar);
     }
-    const int start = way > 0 ? std::max(begin - kLead, 0) : std::min(end + kLead, left.width) - 1;
-    for (int x = start, steps = 0; way > 0 ? x < end : x >= begin; x += way, ++steps)
+    const int step = left.step;
+    const int start =
+        way > 0 ? std::max(begin - kLead, 0) + step - 1 : std::min(end + kLead, left.width) / step * step - 1;
+    for (int x = start, steps = 0; way > 0 ? x < end : x >= begin; x += way * step, ++steps)
       for (int y = 0; y < rows; y += kBytes)
         if (x < begin || x >= end) advance(x, way, steps, y, [](int, Bytes) {});
         else visit(x, steps, y);
@@ -229,16 +231,19 @@ struct Tile {
     });
   }
 };
-static_assert(kTall + kWide + kLead <= kDown);
+static_assert(kTall + kWide + 2 + kLead <= kDown);
+
+// Of two disparities: their mean, or at an edge the second.
+inline Lanes between(Lanes a, Lanes b) { return (min(a, b) >= 0) & (abs(a - b) <= 2) ? (a + b) / 2 : b; }
 
 // -1 where the right image's own best disagrees. A peak ratio is the match's local cost over its rival's, up to 1.
-// A row that is not matched gets the mean of its neighbours, or at an edge the lower one.
+// A pixel that is not matched lies `between` its neighbours.
 inline void match(Grey left_image, Grey right_image, int reach, int step, std::array<int, 3> penalties,
                   Out<-1, -1> disparity, Out<-1, -1> peak_ratio, int threads) {
   require_alike(2, left_image, right_image, disparity, peak_ratio);
-  require(step == 1 || step == 2, "the row step must be 1 or 2");
+  require(step == 1 || step == 2, "the step must be 1 or 2");
   const int all_rows = disparity.shape(0), height = (all_rows + step - 1) / step, width = disparity.shape(1);
-  require(height > 0 && width > 0 && reach > 2 && reach < 1 << 16, "there is nothing to match");
+  require(height > 0 && width >= step && reach > 2 && reach < 1 << 16, "there is nothing to match");
   require(*std::min_element(penalties.begin(), penalties.end()) >= 0 &&
               *std::max_element(penalties.begin(), penalties.end()) <= 255 / 3 - 8 * kPlanes,
           "the penalties do not fit in bytes");
@@ -247,10 +252,10 @@ inline void match(Grey left_image, Grey right_image, int reach, int step, std::a
   const Side sides[2] = {{left_image, step, memory}, {right_image, step, memory + size}};
   const int across = (width + 2 * kWide - 1) / (2 * kWide) * 2;  // even, for two cores
   const int bands = height <= kTall ? 1 : (height + kTall - 2 * kLead - 1) / (kTall - 2 * kLead),
-            stride = kWide + reach;
+            stride = kWide + step + reach;
   Best *lefts = scratch<Best>(width + (across * stride + width)), *partial = lefts + width,
        *rights = partial + across * stride;
-  const auto begin_of = [&](int tile) { return width * tile / across; };
+  const auto begin_of = [&](int tile) { return tile < across ? width * tile / across / step * step : width; };
   parallel_steps(width + 2 * kRim, kSquare, threads, [&](int x) {
     for (int above = 0; above < step; ++above)
       sides[0].turn(left_image, x - kRim, above), sides[1].turn(right_image, x - kRim, above);
@@ -280,21 +285,26 @@ inline void match(Grey left_image, Grey right_image, int reach, int step, std::a
       for (int y = first; y < last; y += kLanes) {
         const Span<true> some{y - top, kLanes};
         Lanes found[kLanes], ratios[kLanes];
-        for (int l = 0; l < kLanes; ++l) {
-          const int x = columns.first + std::min(l, columns.count - 1);
+        const auto read = [&](int column, Lanes& disparities, Lanes& ratio) {
+          const int x = std::clamp(column, step - 1, width / step * step - 1);
           const Indices d = some.load(lefts[x].low) + 256 * some.load(lefts[x].high);
           const Indices theirs = max(x - d, Indices{}) * int(sizeof(Best)) + some.numbers();
           const Indices is_valid = (d <= x) & (((gather_bytes(rights->low, theirs) - d + 1) & 255) <= 2);
-          found[l] = to_lanes(d | ~is_valid);
-          ratios[l] =
+          disparities = to_lanes(d | ~is_valid);
+          ratio =
               min(to_lanes(some.load(lefts[x].cost) + 1) / to_lanes(some.load(lefts[x].rival) + 1), splat<Lanes>(1));
+        };
+        for (int l = step - 1; l < kLanes; l += step) read(columns.first + l, found[l], ratios[l]);
+        if (step == 2) {
+          read(columns.first - 1, found[0], ratios[0]);
+          for (int l = 0; l < kLanes; l += 2)
+            found[l] = between(found[l ? l - 1 : 0], found[l + 1]), ratios[l] = ratios[l + 1];
         }
         transpose(found), transpose(ratios);
         for (int l = 0; l < std::min(kLanes, last - y); ++l)
           for (int row = (y + l) * step, end = std::min(row + step, all_rows); row < end; ++row) {
             const Lanes own = found[l], above = row && row + 1 < end ? columns.load(&disparity(row - 1, 0)) : own;
-            columns.store(&disparity(row, 0),
-                          (min(own, above) >= 0) & (abs(own - above) <= 2) ? (own + above) / 2 : own);
+            columns.store(&disparity(row, 0), between(above, own));
             columns.store(&peak_ratio(row, 0), ratios[l]);
           }
       }

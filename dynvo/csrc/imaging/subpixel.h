@@ -11,11 +11,11 @@ constexpr float kSteadiness = 3e-5f;  // the weight of the neighbours' mean, as 
 
 inline Lanes middle(Lanes a, Lanes b, Lanes c) { return max(min(a, b), min(max(a, b), c)); }
 
-// Of the 3×3 pixels round each.
-template <class Span> Lanes median(const float* const* rows, Span span) {
+// Of 3×3 pixels round each, `step` apart.
+template <class Span> Lanes median(const float* const* rows, Span span, int step) {
   Lanes low[3], mid[3], high[3];
   for (int n = 0; n < 3; ++n) {
-    const Lanes a = span.load(rows[n] - 1), b = span.load(rows[n]), c = span.load(rows[n] + 1);
+    const Lanes a = span.load(rows[n] - step), b = span.load(rows[n]), c = span.load(rows[n] + step);
     low[n] = min(min(a, b), c), mid[n] = middle(a, b, c), high[n] = max(max(a, b), c);
   }
   return middle(max(max(low[0], low[1]), low[2]), middle(mid[0], mid[1], mid[2]), min(min(high[0], high[1]), high[2]));
@@ -40,7 +40,7 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int step
                    float least, float stretch, In<-1> column_offsets, In<-1> row_offsets, Out<-1, -1> refined,
                    int threads) {
   require_alike(2, left, right, given, refined);
-  require(step == 1 || step == 2, "the row step must be 1 or 2");
+  require(step == 1 || step == 2, "the step must be 1 or 2");
   const int height = left.shape(0), width = left.shape(1), down = whole_lanes(width) + kLanes;
   require(column_offsets.size() == size_t(width) && row_offsets.size() == size_t(height),
           "the offsets do not fit the images");
@@ -64,15 +64,15 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int step
     if (!filled) return;
     float* lines = scratch<float, 1>(5 * (down + kLanes));
     const auto with_ends = [&](const In<-1, -1>& image, int row, int slot) {
-      float* line = lines + slot * (down + kLanes) + 1;
+      float* line = lines + slot * (down + kLanes) + 2;
       std::copy_n(&image(std::clamp(row, 0, height - 1), 0), width, line);
-      line[-1] = line[0], line[width] = line[width + 1] = line[width - 1];
+      line[-2] = line[-1] = line[0], line[width] = line[width + 1] = line[width - 1];
       return line;
     };
     const float *own = with_ends(left, y, 0), *other = with_ends(right, y, 1);
     const float* const rows[3] = {with_ends(given, y - step, 2), with_ends(given, y, 3), with_ends(given, y + step, 4)};
     for_each_span(width, [&](auto span) {
-      const Lanes d = median(rows, span), u = clamp(to_lanes(span.first + lane_numbers()) - d, 0, width - 1);
+      const Lanes d = median(rows, span, step), u = clamp(to_lanes(span.first + lane_numbers()) - d, 0, width - 1);
       const Indices x = truncate(u);
       const Lanes part = u - to_lanes(x);
       const Corners c = corners_at(other - 1, 2, x);  // four in a row
