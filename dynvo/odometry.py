@@ -28,7 +28,6 @@ from dynvo.runtime.threads import limited
 from dynvo.sceneflow import SceneFlow, SceneFlowModel
 from dynvo.sceneflow.custom import CustomFlow
 from dynvo.sceneflow.maps import Encoded
-from dynvo.segmentation.prediction import Prediction
 from dynvo.segmentation.segmenter import Segmentation, Segmenter
 
 
@@ -107,10 +106,10 @@ class Odometry:
                     images = prepared.grey, prepared.inverse_depth, prepared.contrast
                     frame = Frame(*images, measurement.lens.camera, measurement.noise, measurement.time)
                 imu = self._repeats.take_imu_rows()
-                expected = self._predict(measurement, frame, imu) if self._localiser.path else None
+                was_stuck = bool(self._localiser.path) and self._predict(measurement, encoded, frame, imu)
 
-            if expected:
-                self._follow(measurement, encoded, frame, *expected)
+            if self._localiser.path:
+                self._follow(measurement, frame, was_stuck)
             else:
                 self._begin(measurement, encoded, frame, imu)
             with self._watch.step("objects"):
@@ -146,27 +145,23 @@ class Odometry:
         self._objects.begin(measurement, frame)
 
     def _predict(
-        self, measurement: Measurement, frame: Frame, imu: np.ndarray | None
-    ) -> tuple[Prediction, bool]:
-        """With whether the pose has rested on something that is fixed to the lens."""
+        self, measurement: Measurement, encoded: Encoded, frame: Frame, imu: np.ndarray | None
+    ) -> bool:
+        """Gives whether the pose has rested on something that is fixed to the lens."""
+        localiser = self._localiser
         with self._watch.step("camera"):
-            if was_stuck := self._localiser.was_stuck_to(measurement.obstruction):
+            if was_stuck := localiser.was_stuck_to(measurement.obstruction):
                 self._segmenter.forget_world()
-            return self._localiser.predict(frame, imu, self._repeats.frames), was_stuck
+            prediction = localiser.predict(frame, imu, self._repeats.frames)
+        movers = partial(self._objects.predict, frame, localiser.fix.T_world_camera)
+        self._segmenter.expect(frame, encoded, prediction, movers)
+        return was_stuck
 
-    def _follow(
-        self,
-        measurement: Measurement,
-        encoded: Encoded,
-        frame: Frame,
-        prediction: Prediction,
-        was_stuck: bool,
-    ) -> None:
-        segmenter, localiser, objects = self._segmenter, self._localiser, self._objects
+    def _follow(self, measurement: Measurement, frame: Frame, was_stuck: bool) -> None:
+        localiser, objects = self._localiser, self._objects
 
         # Scene flow, its rigid clusters, and the static one.
-        movers = partial(objects.predict, frame, localiser.fix.T_world_camera)
-        segmentation = self._segmentation = segmenter.segment(frame, encoded, prediction, movers)
+        segmentation = self._segmentation = self._segmenter.segment()
         static = segmentation.static
 
         with (

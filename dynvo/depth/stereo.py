@@ -56,7 +56,7 @@ def search_range(left: np.ndarray, right: np.ndarray) -> int:
     small = np.empty((2, height, width, 1), np.uint8)
     for image, out in zip((left, right), small, strict=True):
         kernels.shrink(image[..., None], COARSE, out, threads())
-    whole, ratio = _semi_global(small[0, ..., 0], small[1, ..., 0], reach, 1)
+    whole, ratio = _semi_global(small[0, ..., 0], small[1, ..., 0], reach, 2)
     # False matches come in specks, which the erosion removes.
     nearest = cv2.erode(whole * (ratio < 1), np.ones((5, 5), np.uint8), borderValue=(0,)).max()
     return max(usual, COARSE * min(int(HEADROOM * nearest) + 2, reach))

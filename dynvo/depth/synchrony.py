@@ -67,7 +67,7 @@ class Lag:
         def matched(lag: int) -> float:
             pair = self._pairs[max(lag, 0)][0], self._pairs[max(-lag, 0)][1]
             left, right = (cv2.resize(m, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for m in pair)
-            disparity, inflation = match(left, right, search_range(left, right))
+            disparity, inflation = match(left, right, search_range(left, right), step=2)
             return float(np.mean((disparity > 0) / inflation))  # distinct matches count most
 
         together = matched(0)

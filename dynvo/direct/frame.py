@@ -68,14 +68,19 @@ class Frame:
 
         blocks = self.grey.shape[0] // BLOCK, self.grey.shape[1] // BLOCK
         self._blocks = np.empty(blocks, np.int32), np.empty(blocks, np.float32)
-        self._finding = kernels.Background(
-            [kernels.later.find_candidates(self.view, *self._blocks, 0)], threads()
-        )
+        self._finding: kernels.Background | None = None
+
+    def find_candidates(self) -> "kernels.Background":
+        """Starts that on the other threads, for a caller who has Python to run before it needs them."""
+        if self._finding is None:
+            call = kernels.later.find_candidates(self.view, *self._blocks, 0)
+            self._finding = kernels.Background([call], threads())
+        return self._finding
 
     @cached_property
     def candidates(self) -> tuple[np.ndarray, np.ndarray]:
         """Each block's best pixel, counted row by row, and its merit: 0 if it has none."""
-        self._finding.wait()
+        self.find_candidates().wait()
         pixels, merit = self._blocks
         if not self.noise.passive:  # these come first: blank walls still hold the depth term
             merit[::2, ::2] *= 1e12

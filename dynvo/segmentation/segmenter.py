@@ -63,12 +63,14 @@ class Segmenter:
     def forget_world(self) -> None:
         self.memory, self._start, self._backdrop = StaticMemory(self._frame), WarmStart(), Backdrop()
 
-    def segment(
-        self, frame: Frame, encoded: Encoded, prediction: Prediction, predict: Predictor
-    ) -> Segmentation:
-        self._previous, self._prediction = (self._frame, self._encoded), prediction
+    def expect(self, frame: Frame, encoded: Encoded, prediction: Prediction, predict: Predictor) -> None:
+        """Takes the next frame, whose encoder may still be running."""
+        self._previous, self._prediction, self._predict = (self._frame, self._encoded), prediction, predict
         self._frame, self._encoded = frame, encoded
-        flow, clusters, static, *_ = found = self._best_try(predict)
+        self._first_start = self._start_at(prediction.T_previous_camera)
+
+    def segment(self) -> Segmentation:
+        flow, clusters, static, *_ = found = self._best_try()
         with self._watch.step("static"):
             if overturn := self._backdrop.challenge(flow, clusters, static):
                 belief = (SUSPECT + 2 * UNSEEN * overturn.members).astype(np.float32)
@@ -76,37 +78,41 @@ class Segmenter:
                 return Segmentation(flow, clusters, static, "the world was chosen anew", overturn)
         return found._replace(doubt="the background moves") if self._backdrop.is_contested else found
 
-    def _best_try(self, predict: Predictor) -> Segmentation:
+    def _best_try(self) -> Segmentation:
         prediction, interval = self._prediction, self._frame.time - self._previous[0].time
         warm = WARM_ITERATIONS + (interval > LONG_INTERVAL)
-        first = self._try(
-            prediction.T_previous_camera, predict, warm if prediction.reliable else COLD_ITERATIONS
-        )
+        first = self._try(prediction.T_previous_camera, warm if prediction.reliable else COLD_ITERATIONS)
         static = first.static
         if not self._network.warm_starts or (
             static.is_valid and static.evidence.noise_scale <= RETRY_NOISE_SCALE
         ):
             return first
         if static.is_valid:
-            second = self._try(static.alignment.motion, predict, warm + 1)
+            second = self._try(static.alignment.motion, warm + 1)
         else:
-            second = self._try(np.eye(4), predict, COLD_ITERATIONS)
+            second = self._try(np.eye(4), COLD_ITERATIONS)
         best = max(first, second, key=_merit)
         if not best.static.is_valid and prediction.reliable:  # a fast rotation may have slowed down
             slower = from_vector(to_vector(prediction.T_previous_camera) * 0.75)
-            third = self._try(slower, predict, 2 * COLD_ITERATIONS)
+            third = self._try(slower, 2 * COLD_ITERATIONS)
             return max(best, third._replace(doubt="the flow was hard to find"), key=_merit)
         return best
 
-    def _try(self, T_previous_camera: np.ndarray, predict: Predictor, iterations: int) -> Segmentation:
+    def _start_at(self, T_previous_camera: np.ndarray) -> np.ndarray | None:
+        if not self._network.warm_starts:
+            return None
+        field = self._start.field(*self._predict(T_previous_camera), float(self._encoded.scale))
+        return field.reshape(*self._frame.grid, 7)
+
+    def _try(self, T_previous_camera: np.ndarray, iterations: int) -> Segmentation:
         frame, (previous, previous_encoded) = self._frame, self._previous
         with self._watch.step("scene_flow"):
-            start, scale = None, float(self._encoded.scale)
-            if self._network.warm_starts:
-                start = self._start.field(*predict(T_previous_camera), scale).reshape(*frame.grid, 7)
+            is_first = T_previous_camera is self._prediction.T_previous_camera
+            start = self._first_start if is_first else self._start_at(T_previous_camera)
             iterations = self._iterations or (self._network.iterations if start is None else iterations)
             step = self._network.solve(self._encoded, previous_encoded, frame.camera, start, iterations)
-            flow = Flow(step, scale, frame, previous)
+            frame.find_candidates()
+            flow = Flow(step, float(self._encoded.scale), frame, previous)
         with self._watch.step("clusters"):
             clusters = rigid_clusters(flow, T_previous_camera)
         with self._watch.step("static"):

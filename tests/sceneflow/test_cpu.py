@@ -11,6 +11,7 @@ from torch.nn import functional
 from tracking import frames, track
 
 from dynvo.imaging.filters import invert
+from dynvo.imaging.grid import CELL
 from dynvo.runtime import native
 from dynvo.sceneflow import SceneFlow, se3, weights
 from dynvo.sceneflow.architecture import Architecture
@@ -119,7 +120,7 @@ def test_the_graphs_compute_what_the_torch_modules_do(size, shipped, odd_weights
     views = [scene.render(n / 10) for n in range(3)]
     start = se3.exp(0.01 * torch.randn(-(-size[0] // 8), -(-size[1] // 8), 6)).numpy()
 
-    def steps(precision, twins=False):
+    def steps(precision, twins=False, start=start):
         flow = SceneFlow(source, "cpu", precision=precision)
         flow.network.twins = twins
         assert flow.kernels["convolutions"].startswith("torch" if twins else "native")
@@ -129,9 +130,22 @@ def test_the_graphs_compute_what_the_torch_modules_do(size, shipped, odd_weights
         found = [flow.solve(encoded[n], encoded[n - 1], scene.camera, start, 2) for n in (1, 2)]
         return [np.asarray(values) for step in found for values in step]
 
-    for exact, fastest, twin in zip(steps(torch.float32), steps(None), steps(None, twins=True), strict=True):
+    for exact, twin in zip(steps(torch.float32), steps(None, twins=True), strict=True):
         np.testing.assert_allclose(exact, twin, atol=3e-3, rtol=3e-3)
-        assert np.linalg.norm(fastest - twin) < 3e-3 * np.linalg.norm(twin)
+    for fastest, twin in zip(steps(None, start=None), steps(None, twins=True, start=None), strict=True):
+        assert np.linalg.norm(fastest - twin) < 0.01 * np.linalg.norm(twin)
+
+
+@pytest.mark.usefixtures("instruction_set")
+def test_a_thinned_step_from_a_warm_start_is_nearly_the_whole_one():
+    scene, targets = demo_scene(size=(120, 160)), []
+    for precision in (None, torch.float32):
+        flow = SceneFlow("lite", "cpu", precision=precision)
+        views = (scene.render(time) for time in (0, 0.05))
+        pair = [flow.encode(flow.prepare(view.image, invert(view.depth))) for view in views]
+        start = flow.solve(*pair, scene.camera, None, 2).field[0]
+        targets.append(CELL * flow.solve(*pair, scene.camera, start, 2).target[..., :2])
+    assert np.median(np.abs(targets[0] - targets[1])) < 0.02  # pixels
 
 
 @pytest.mark.slow

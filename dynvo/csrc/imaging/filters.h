@@ -75,7 +75,12 @@ inline void resample(Picture image, In<2, -1, -1> places, NewPicture out, int th
       for (int i = 0; i < size; ++i) plane[i] = from[i * channels];
     parallel_spans(size, threads, [=](auto span) {
       const Sampler place(span.load(at), span.load(at + size), height, width);
-      const Indices levels = truncate(place(corners_at(plane, width, place.index)) + 0.5f);
+      const Span<true> row{place.index[0], kLanes};
+      const auto at = [&](int offset) { return to_lanes(row.load(plane + offset)); };
+      const Corners corners = any_negative(place.index != row.numbers())
+                                  ? corners_at(plane, width, place.index)
+                                  : Corners{at(0), at(1), at(width), at(width + 1)};
+      const Indices levels = truncate(place(corners) + 0.5f);
       if (channels == 1) span.store(to, levels);
       else
         for (int l = 0; l < span.count; ++l) to[(span.first + l) * channels + c] = levels[l];

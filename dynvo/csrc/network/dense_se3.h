@@ -15,6 +15,9 @@ struct Inputs {
   In<-1, 4> intrinsics;
   int radius;
   bool exact;
+  // Beyond a cell's eight nearest neighbours, only the black squares of a chessboard count, and twice. That is nearly
+  // the same, since neighbouring matches share their errors.
+  bool thinned = false;
 };
 
 // `read(array, channels, channel)` gives lanes: of a tile's cells, or one cell's value in all of them.
@@ -72,61 +75,71 @@ template <class Work> void for_each_tile(const Inputs& in, int threads, Work wor
   });
 }
 
-// Calls visit(first cell, count, affinities) for runs of the cells in reach of the tile; lanes out of reach get 0.
+// Calls visit(cells, count, affinities) for runs of the cells in reach of the tile; lanes out of reach get 0.
 template <class Visit>
 DYNVO_INLINE void for_each_neighbour(const Inputs& in, const Tile& tile, const Lanes* embedding, Visit visit) {
   const int channels = in.embedding.shape(3), radius = in.radius;
   const int bottom = std::min(tile.height, tile.top + kTileHeight + radius);
-  const int right = std::min(tile.width, tile.left + kTileWidth + radius);
-  for (int y = std::max(0, tile.top - radius); y < bottom; ++y)
-    for (int x = std::max(0, tile.left - radius); x < right; x += kRun) {
-      const size_t first = (size_t(tile.batch) * tile.height + y) * tile.width + x;
-      const int count = std::min(kRun, right - x);
-      Lanes affinities[kRun];
-      for (int n = 0; n < count; n += 4) {
-        Lanes distances[4] = {};
-        const float* theirs[4];
-        for (int m = 0; m < 4; ++m) theirs[m] = in.embedding.data() + (first + std::min(n + m, count - 1)) * channels;
-        for (int c = 0; c < channels; ++c)
-          for (int m = 0; m < 4; ++m) distances[m] += (embedding[c] - theirs[m][c]) * (embedding[c] - theirs[m][c]);
-        DYNVO_UNROLL
-        for (int m = 0; m < 4; ++m) {
-          const Indices apart = max(abs(tile.row - y), abs(tile.column - (x + n + m)));
-          affinities[n + m] = apart <= radius ? affinity(distances[m]) : Lanes{};
-        }
-      }
-      visit(first, count, affinities);
+  const int left = std::max(0, tile.left - radius), right = std::min(tile.width, tile.left + kTileWidth + radius);
+  int x = left, y = std::max(0, tile.top - radius);
+  while (y < bottom) {
+    size_t cells[kRun];
+    Lanes affinities[kRun];  // at first, how many times each counts
+    int count = 0;
+    for (; count < kRun && y < bottom; x + 1 < right ? ++x : (x = left, ++y)) {
+      const bool is_white = in.thinned && (x + y) % 2;
+      if (is_white && (unsigned(y - tile.top + 1) > kTileHeight + 1 || unsigned(x - tile.left + 1) > kTileWidth + 1))
+        continue;
+      const Indices apart = max(abs(tile.row - y), abs(tile.column - x));
+      const Lanes far = apart <= radius ? splat<Lanes>(is_white ? 0 : 1 + in.thinned) : Lanes{};
+      affinities[count] = apart <= std::min(radius, 1) ? splat<Lanes>(1) : far;
+      cells[count++] = (size_t(tile.batch) * tile.height + y) * tile.width + x;
     }
+    for (int n = count; n % 4; ++n) cells[n] = cells[0], affinities[n] = Lanes{};
+    for (int n = 0; n < count; n += 4) {
+      Lanes distances[4] = {};
+      const float* theirs[4];
+      for (int m = 0; m < 4; ++m) theirs[m] = in.embedding.data() + cells[n + m] * channels;
+      for (int c = 0; c < channels; ++c)
+        for (int m = 0; m < 4; ++m) distances[m] += (embedding[c] - theirs[m][c]) * (embedding[c] - theirs[m][c]);
+      DYNVO_UNROLL
+      for (int m = 0; m < 4; ++m) affinities[n + m] *= affinity(distances[m]);
+    }
+    visit(cells, count, affinities);
+  }
 }
 
-// Gives each cell's twist, its damped H for the backward pass, and its motion after that twist.
+// Gives each cell's twist, its damped H if the backward pass needs it, and its motion after that twist.
 inline void forward(const Inputs& in, Out<-1, -1, -1, 6> step, Out<-1, -1, -1, 21> hessian, Out<-1, -1, -1, 7> moved,
                     int threads) {
-  require_alike(3, in.field, step, hessian, moved);
+  require_alike(3, in.field, step, moved);
+  if (hessian.is_valid()) require_alike(3, in.field, hessian);
   for_each_tile(in, threads, [&](const Tile& tile, const Intrinsics k) {
     const bool exact = in.exact;
     Lanes embedding[kMaxChannels], x[6];
     read_all(tile, in.embedding.data(), in.embedding.shape(3), embedding);
     const Motion<Lanes> motion = read_motion(tile, in);
     Normal<Lanes> normal;
-    for_each_neighbour(in, tile, embedding, [&](size_t first, int count, const Lanes* a) {
+    for_each_neighbour(in, tile, embedding, [&](const size_t* cells, int count, const Lanes* a) {
       alignas(Lanes) char room[kRun * sizeof(Pair<Lanes>)];
       Pair<Lanes>* pairs = reinterpret_cast<Pair<Lanes>*>(room);
       for (int n = 0; n < count; ++n) {
-        const Neighbour<Lanes> j = read_neighbour(Cell{first + n}, in);
+        const Neighbour<Lanes> j = read_neighbour(Cell{cells[n]}, in);
         new (pairs + n) Pair<Lanes>(motion(j.point), j.target, a[n], k);
       }
       Normal<Lanes> sums = normal;  // a copy can stay in registers
-      for (int n = 0; n < count; ++n) pairs[n].add_to(sums, read_neighbour(Cell{first + n}, in).confidence, k, exact);
+      for (int n = 0; n < count; ++n) pairs[n].add_to(sums, read_neighbour(Cell{cells[n]}, in).confidence, k, exact);
       normal = sums;
     });
     damp(normal);
     normal.solve(x);
     tile.write(step.data(), 6, x);
-    tile.write(hessian.data(), 21, normal.h);
+    if (hessian.is_valid()) tile.write(hessian.data(), 21, normal.h);
+    for (int l = 0; l < kLanes; ++l) {
+      const size_t i = tile.index[l];
+      apply_twist(step.data() + 6 * i, in.field.data() + 7 * i, moved.data() + 7 * i);
+    }
   });
-  for (size_t i = 0; i < step.size() / 6; ++i)
-    apply_twist(step.data() + 6 * i, in.field.data() + 7 * i, moved.data() + 7 * i);
 }
 
 inline void backward(const Inputs& in, In<-1, -1, -1, 6> step, In<-1, -1, -1, 21> hessian, In<-1, -1, -1, 6> by_step,
@@ -155,9 +168,9 @@ inline void backward(const Inputs& in, In<-1, -1, -1, 6> step, In<-1, -1, -1, 21
     read_all(tile, in.embedding.data(), channels, embedding);
     const Neighbour<Lanes> me = read_neighbour(tile, in);
     const Solved<Lanes> my = read_solved(tile);
-    for_each_neighbour(in, tile, embedding, [&](size_t first, int count, const Lanes* a) {
+    for_each_neighbour(in, tile, embedding, [&](const size_t* cells, int count, const Lanes* a) {
       for (int n = 0; n < count; ++n) {
-        const Cell cell{first + n};
+        const Cell cell{cells[n]};
         const Lanes scale =
             exchange(me, my, read_neighbour(cell, in), read_solved(cell), a[n], k, in.exact, target, confidence);
         for (int c = 0; c < channels; ++c) pull[c] += scale * (embedding[c] - cell(in.embedding.data(), channels, c));

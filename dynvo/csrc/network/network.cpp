@@ -19,6 +19,13 @@ static void dense_se3_forward(In<-1, -1, -1, 7> field, Triples points, Triples t
                      threads);
 }
 
+static void dense_se3_step(In<-1, -1, -1, 7> field, Triples points, Triples target, Triples confidence,
+                           In<-1, -1, -1, -1> embedding, In<-1, 4> intrinsics, int radius, bool thinned,
+                           Out<-1, -1, -1, 6> step, Out<-1, -1, -1, 7> moved, int threads) {
+  dense_se3::forward({field, points, target, confidence, embedding, intrinsics, radius, true, thinned}, step, {}, moved,
+                     threads);
+}
+
 static void dense_se3_backward(In<-1, -1, -1, 7> field, Triples points, Triples target, Triples confidence,
                                In<-1, -1, -1, -1> embedding, In<-1, 4> intrinsics, int radius, bool exact,
                                In<-1, -1, -1, 6> step, In<-1, -1, -1, 21> hessian, In<-1, -1, -1, 6> by_step,
@@ -41,8 +48,10 @@ void bind_network(nanobind::module_& m) {
          "threads");
   define(m, "lookup_backward", lookup::backward, "features", "levels", "at", "by_samples", "by_features", "by_levels",
          "threads");
-  replayable(m, "dense_se3_forward", dense_se3_forward, "field", "points", "target", "confidence", "embedding",
-             "intrinsics", "radius", "exact", "step", "hessian", "moved", "threads");
+  replayable(m, "dense_se3_step", dense_se3_step, "field", "points", "target", "confidence", "embedding", "intrinsics",
+             "radius", "thinned", "step", "moved", "threads");
+  define(m, "dense_se3_forward", dense_se3_forward, "field", "points", "target", "confidence", "embedding",
+         "intrinsics", "radius", "exact", "step", "hessian", "moved", "threads");
   replayable(m, "lookup_forward", lookup::forward, "features", "levels", "at", "samples", "threads");
   replayable(m, "correlation_level", lookup::make_level, "features", "number", "level", "threads");
   replayable(m, "induce", induce, "field", "inverse_depth", "intrinsics", "points", "seen", "motion", "threads");

@@ -99,6 +99,7 @@ class CpuLite:
         """`frames` are the arguments of the kernel `compare_patches`."""
         a, grid, (_, inverse_depth, *_, intrinsics) = self.architecture, field.shape[:3], frames
         cells = grid[1] * grid[2]
+        thinned = self.int16 and reach == 1  # a warm start leaves little to fit: see csrc/network/dense_se3.h
 
         def maps(kernel: str, *arguments: object, channels: list[int]) -> list[Value]:
             return graph.call(kernel, *arguments, shapes=[(*grid, count) for count in channels])
@@ -122,8 +123,8 @@ class CpuLite:
 
             embedding, revision, logits = self.heads(graph, hidden)
             target, confidence = maps("targets", seen, motion, revision, logits, channels=[3, 3])
-            problem = field, points, target, confidence, embedding, coarse, reach * a.radius, True
-            field = maps("dense_se3_forward", *problem, channels=[6, 21, 7])[2]
+            problem = field, points, target, confidence, embedding, coarse, reach * a.radius, thinned
+            field = maps("dense_se3_step", *problem, channels=[6, 7])[1]
             return [field, hidden, target, confidence, embedding]
 
         field, hidden, *maps_of_heads = graph.repeat(iteration, field, hidden)
