@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -93,14 +94,14 @@ def test_bfloat16_is_left_to_torch_which_emulates_it_where_it_must():
 @pytest.mark.parametrize("place", ["argument", "output"])
 def test_a_graph_refuses_what_no_input_or_kernel_wrote(stray, place):
     shape = 1, 2, 2, 4
-    other = ReplayGraph(lambda graph, x: graph.call("normalised", x, shapes=[shape]), [shape], [])
+    other = ReplayGraph(lambda graph, x: graph.call("normalised", x, shapes=[shape]), [shape])
     value = {"array": np.ones(shape, np.float32), "tensor": torch.ones(shape)}.get(stray, other.outputs[0])
 
     def work(graph, x):
         return graph.call("normalised", value, shapes=[shape]) if place == "argument" else [value]
 
     with pytest.raises(TypeError, match="no input or kernel wrote"):
-        ReplayGraph(work, [shape], [])
+        ReplayGraph(work, [shape])
 
 
 @pytest.fixture(scope="module")
@@ -120,20 +121,21 @@ def test_the_graphs_compute_what_the_torch_modules_do(size, shipped, odd_weights
     views = [scene.render(n / 10) for n in range(3)]
     start = se3.exp(0.01 * torch.randn(-(-size[0] // 8), -(-size[1] // 8), 6)).numpy()
 
-    def steps(precision, twins=False, start=start):
+    def steps(precision, twins=False):
         flow = SceneFlow(source, "cpu", precision=precision)
         flow.network.twins = twins
         assert flow.kernels["convolutions"].startswith("torch" if twins else "native")
         holed = ((view.image, invert(view.depth) * (view.image[..., 0] % 9 > 0)) for view in views)
         encoded = [flow.encode(flow.prepare(*frame)) for frame in holed]
+        given = {"intrinsics": scene.camera.intrinsics, "start": start, "iterations": 2, "reach": 2}
+        solve = partial(flow._runner.solve, **given)  # with the reach of a cold start, which is not thinned
         # The second replay must neither see the first one's inputs nor overwrite its outputs.
-        found = [flow.solve(encoded[n], encoded[n - 1], scene.camera, start, 2) for n in (1, 2)]
+        found = [solve(encoded[n], encoded[n - 1]) for n in (1, 2)]
         return [np.asarray(values) for step in found for values in step]
 
-    for exact, twin in zip(steps(torch.float32), steps(None, twins=True), strict=True):
+    for exact, fastest, twin in zip(steps(torch.float32), steps(None), steps(None, twins=True), strict=True):
         np.testing.assert_allclose(exact, twin, atol=3e-3, rtol=3e-3)
-    for fastest, twin in zip(steps(None, start=None), steps(None, twins=True, start=None), strict=True):
-        assert np.linalg.norm(fastest - twin) < 0.01 * np.linalg.norm(twin)
+        assert np.linalg.norm(fastest - twin) < 3e-3 * np.linalg.norm(twin)
 
 
 @pytest.mark.usefixtures("instruction_set")

@@ -3,6 +3,7 @@
 Lite's maps are so small that Python would take a good part of the time between its kernels.
 """
 
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -14,7 +15,7 @@ import numpy as np
 
 from dynvo.runtime import native
 
-MAX_GRAPHS = 16
+MAX_GRAPHS = 6
 LINE = 16  # float32 values in a cache line
 Shape = tuple[int, ...]
 
@@ -87,8 +88,7 @@ def _resolved(argument: Any, memory: dict[object, np.ndarray]) -> Any:
 
 
 class ReplayGraph:
-    def __init__(self, work: Work, shapes: list[Shape], pool: list[np.ndarray]) -> None:
-        """`pool` holds the memory that the graphs share, so that it stays in the cache, once there is any."""
+    def __init__(self, work: Work, shapes: list[Shape]) -> None:
         self.inputs = [Value(object(), shape) for shape in shapes]
         self.written = {value.buffer for value in self.inputs}
         self.calls: list[tuple[Callable, list]] = []
@@ -100,7 +100,7 @@ class ReplayGraph:
         outside = {value.buffer for value in (*self.inputs, *self.outputs)}
         self.starts = np.cumsum([0, *(_whole_lines(value.size) for value in self.outputs)]).tolist()
         self.stand_ins = [*(np.empty(shape, np.float32) for shape in shapes), _aligned(self.starts[-1])]
-        memory = self._plan_memory(outside, pool)
+        memory = self._plan_memory(outside)
         memory |= {value.buffer: array for value, array in zip(self.inputs, self.stand_ins, strict=False)}
         for value, start in zip(self.outputs, self.starts, strict=False):
             memory[value.buffer] = self.stand_ins[-1][start:]
@@ -134,24 +134,26 @@ class ReplayGraph:
             elif not (isinstance(value, Value) and value.buffer in self.written):
                 raise TypeError(f"a replay graph got a {type(value).__name__} that no input or kernel wrote")
 
-    def _plan_memory(self, outside: set[object], pool: list[np.ndarray]) -> dict[object, np.ndarray]:
-        """Each buffer, the largest first, takes the lowest place that is free for as long as it is used."""
+    def _plan_memory(self, outside: set[object]) -> dict[object, np.ndarray]:
+        """A buffer takes over the one of its size that was last freed.
+
+        Each thread then writes lines that it already holds. Those in another core's cache are slow to get.
+        """
         uses = [(n, value) for n, (_, given) in enumerate(self.calls) for value in _values(given)]
         first, last = ({value.buffer: n for n, value in some} for some in (reversed(uses), uses))
         if loop := self.loop:  # what comes from before it must last through all its turns
             last |= {own: len(self.calls) for own in last if first[own] < loop.start <= last[own]}
-        sizes = {value.buffer: _whole_lines(value.size) for _, value in uses if value.buffer not in outside}
-        starts: dict[object, int] = {}
-        for own in sorted(sizes, key=sizes.__getitem__, reverse=True):
-            rivals = [other for other in starts if first[other] <= last[own] and first[own] <= last[other]]
-            starts[own] = 0
-            for other in sorted(rivals, key=starts.__getitem__):
-                if starts[other] < starts[own] + sizes[own]:
-                    starts[own] = max(starts[own], starts[other] + sizes[other])
-        size = max((starts[own] + sizes[own] for own in sizes), default=0)
-        if not pool or len(pool[0]) < size:
-            pool[:] = [_aligned(2 * size)]  # with room for the next graph: untouched pages cost nothing
-        return {own: pool[0][start:] for own, start in starts.items()}
+        memory: dict[object, np.ndarray] = {}
+        holders: dict[int, list[object]] = defaultdict(list)  # by size
+        for _, value in uses:
+            if (own := value.buffer) not in outside and own not in memory:
+                if free := [other for other in holders[value.size] if last[other] < first[own]]:
+                    holders[value.size].remove(before := max(free, key=last.__getitem__))
+                    memory[own] = memory[before]
+                else:
+                    memory[own] = _aligned(value.size)
+                holders[value.size].append(own)
+        return memory
 
     def bind(
         self, arrays: Sequence[np.ndarray], turns: int = 1
@@ -170,8 +172,7 @@ class ReplayGraphs:
 
     def __init__(self) -> None:
         self.graphs: dict[Hashable, ReplayGraph] = {}
-        self.pool: list[np.ndarray] = []
-        self.lock = Lock()  # the graphs share the pool
+        self.lock = Lock()  # a graph has its own memory, for one replay at a time
 
     def run(self, name: Hashable, work: Work, *arrays: np.ndarray, turns: int = 1) -> list[np.ndarray]:
         """`name` stands for `work` and for all that it depends on, other than its inputs and its `turns`."""
@@ -197,6 +198,6 @@ class ReplayGraphs:
         shapes = [array.shape for array in arrays]
         if (key := (name, *shapes)) not in self.graphs:
             if len(self.graphs) == MAX_GRAPHS:
-                self.graphs, self.pool = {}, []
-            self.graphs[key] = ReplayGraph(work, shapes, self.pool)
+                self.graphs = {}
+            self.graphs[key] = ReplayGraph(work, shapes)
         return self.graphs[key]
