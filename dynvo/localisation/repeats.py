@@ -34,7 +34,7 @@ class Repeats:
         self._times.append(measurement.time)
         if (
             moving
-            and not (measurement.noise.passive or measurement.fault)  # a stereo pair is then out of step
+            and not measurement.noise.passive  # a stereo pair is then out of step
             and (last := self._tracked)
             and measurement.time - last.time < LONGEST
             and np.array_equal(measurement.image, last.image)

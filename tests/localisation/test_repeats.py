@@ -9,11 +9,12 @@ from dynvo.scenes.scene import Path
 
 
 @pytest.mark.slow
-def test_a_repeated_image_neither_stops_the_camera_nor_hides_a_mover():
+@pytest.mark.parametrize("twice", [None, 18])
+def test_a_repeated_image_neither_stops_the_camera_nor_hides_a_mover(twice):
     shown = []
 
     def repeat(k, image, depth):
-        shown.append(shown[-1] if k > 12 and k % 2 else image)
+        shown.append(shown[-1] if (k > 12 and k % 2 and k - 1 != twice) or k == twice else image)
         return shown[-1], depth
 
     way = Path((0, -1.4, 0), (-0.1, -0.2, 0), velocity=(0.6, 0, 0), spin=(0, 0.5, 0))
