@@ -16,6 +16,7 @@ class Link(NamedTuple):
     T_first_second: np.ndarray
     information: np.ndarray  # of a twist in the first keyframe's camera
     length: float  # its `view_change`
+    variance: float  # its `view_variance`
     measurements: int = 1
 
 
@@ -25,11 +26,18 @@ def view_change(T_a_b: np.ndarray, inverse_depth: float | np.ndarray) -> np.ndar
     return sizes[..., 0] * inverse_depth + sizes[..., 1]
 
 
+def view_variance(covariance: np.ndarray, inverse_depth: float | np.ndarray) -> np.ndarray:
+    """The squared change of view that an error with this 6×6 covariance makes."""
+    sigmas = np.sqrt(covariance.diagonal(0, -2, -1).reshape(*covariance.shape[:-2], 2, 3).sum(-1))
+    return np.square(sigmas[..., 0] * inverse_depth + sigmas[..., 1])
+
+
 class Covisibility:
     def __init__(self) -> None:
         self.links: dict[Pair, Link] = {}
         self.revision = 0  # counts the measurements
         self._lengths: dict[int, dict[int, float]] = {}  # by either keyframe's number, then the other's
+        self._variances: dict[int, dict[int, float]] = {}
 
     def add(self, pair: Pair, link: Link) -> None:
         """A pair's measurements share errors, so they are averaged, not summed."""
@@ -37,24 +45,26 @@ class Covisibility:
             total, count = old.measurements * old.information + link.information, old.measurements + 1
             difference = to_vector(link.T_first_second @ inverse(old.T_first_second))
             step = np.linalg.solve(total, link.information @ difference)
-            link = Link(from_vector(step) @ old.T_first_second, total / count, old.length, count)
+            variance = count / (old.measurements / old.variance + 1 / link.variance)
+            link = Link(from_vector(step) @ old.T_first_second, total / count, old.length, variance, count)
         self.links[pair], self.revision = link, self.revision + 1
         for one, other in (pair, pair[::-1]):
             self._lengths.setdefault(one, {})[other] = link.length
+            self._variances.setdefault(one, {})[other] = link.variance
 
     def touching(self, numbers: Iterable[int]) -> dict[Pair, Link]:
         pairs = ((a, b) if a < b else (b, a) for a in numbers for b in self._lengths.get(a, ()))
         return {pair: self.links[pair] for pair in pairs}
 
-    def nearest(self, start: int) -> Iterator[tuple[float, int, int]]:
+    def nearest(self, start: int, by_variance: bool = False) -> Iterator[tuple[float, int, int]]:
         """Dijkstra's search: each keyframe's length of path from the start, its number and the one before."""
-        heap, done = [(0.0, start, start)], set()
+        heap, done, steps = [(0.0, start, start)], set(), self._variances if by_variance else self._lengths
         while heap:
             length, number, _ = found = heappop(heap)
             if number not in done:
                 done.add(number)
                 yield found
-                for other, step in self._lengths.get(number, {}).items():
+                for other, step in steps.get(number, {}).items():
                     if other not in done:
                         heappush(heap, (length + step, other, number))
 

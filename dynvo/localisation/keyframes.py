@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from dynvo.direct.alignment import COARSE_TO_FINE, FINE, NO_PRIOR, align
+from dynvo.direct.alignment import COARSE_TO_FINE, FINE, MEASURE_ONLY, NO_PRIOR, align
 from dynvo.direct.frame import Frame
 from dynvo.direct.samples import SAMPLE, select_samples
 from dynvo.direct.self_calibration import SelfCalibration
 from dynvo.geometry.pinhole import project
 from dynvo.geometry.se3 import adjoint, inverse
 from dynvo.localisation.corners import Corners, locate
-from dynvo.localisation.covisibility import Covisibility, Link, Pair, view_change
+from dynvo.localisation.covisibility import Covisibility, Link, Pair, view_change, view_variance
 from dynvo.localisation.keyframe import LANDMARKS, MIN_SUPPORT, Keyframe, Match, Query
 from dynvo.localisation.snapshot import Snapshot
 from dynvo.localisation.uncertainty import sandwich_covariance
@@ -25,11 +25,15 @@ USED_AT_ONCE = 3
 HALF_OVERLAP_PARALLAX = 0.25  # radians of parallax at which a landmark counts half
 MIN_OVERLAP = 0.15
 GOOD_OVERLAP = 0.6  # of the best one
+HIDDEN = 0.1  # what a landmark counts for, if the frame shows another surface in its place
 ONE_VISIT = 12  # keyframes in a row
-DEPTH_FIRST, FAINT_BRIGHTNESS = [(2, 1, 8), (0, 1, 0)], 2.0  # passes, and their sigma of brightness
+# Passes from a start that is good to a pixel or two. The coarsest level would pull it away: its contrast
+# mixes near things with far ones, and so differs between views that are far apart.
+NEARBY = COARSE_TO_FINE[1:]
 # Passes for a depth sensor's links. With fewer, they only repeat the pose that they start at.
 THOROUGH = [(1, 2, 8), (0, 1, 12)]
-BETTER = 1.05  # times the inlier ratio
+DEPTH_FIRST = (2, 8.0), (1, 4.0)  # levels, each with its sigma of brightness
+SMALL_JUMP = 0.1  # a change of view that a link may ask for. A larger one must be verified as a loop
 READOUT_SIGMA, MIN_READOUT_SIGMA = 0.03, 0.002  # seconds: at first, and at last
 IDENTITY = np.eye(4)
 
@@ -105,16 +109,16 @@ class Keyframes:
         T_camera_keyframe = inverse(T_world_camera) @ self.T_world_keyframe[[k.number for k in here]]
         seen = frame.trace(T_camera_keyframe, np.array([keyframe.landmarks for keyframe in here]))
         baselines = np.square(T_camera_keyframe[:, :3, 3] / HALF_OVERLAP_PARALLAX).sum(1, keepdims=True)
-        overlap = (
-            (seen.inside / (1 + baselines * np.square(seen.inverse_depth))).sum(1) / LANDMARKS
-        ).tolist()
-        ranked = sorted(range(len(here)), key=overlap.__getitem__, reverse=True)
-        chosen, best = [n for n in ranked[: 4 * USED_AT_ONCE] if overlap[n] > MIN_OVERLAP], overlap[ranked[0]]
-        chosen.sort(key=lambda n: -overlap[n] * here[n].weight ** 0.5)
-        # The oldest with a good overlap has drifted least.
-        if oldest := [n for n in sorted(chosen) if overlap[n] > GOOD_OVERLAP * best][:1]:
-            chosen = [n for n in chosen if n != oldest[0]][: USED_AT_ONCE - 1] + oldest
-        return [here[n] for n in chosen], best
+        counts = seen.inside / (1 + baselines * np.square(seen.inverse_depth))
+        overlaps, shown = counts.sum(1) / LANDMARKS, np.vecdot(counts, seen.alike + HIDDEN)
+        ranked = (-shown).argsort(kind="stable")[: 4 * USED_AT_ONCE]
+        scores = {n: shown.item(n) for n in ranked.tolist() if overlaps.item(n) > MIN_OVERLAP}
+        chosen = sorted(scores, key=lambda n: -scores[n] * here[n].weight ** 0.5)
+        if chosen:  # the oldest with a good overlap has drifted least
+            good = GOOD_OVERLAP * max(scores.values())
+            chosen.remove(oldest := min(n for n, score in scores.items() if score >= good))
+            chosen[USED_AT_ONCE - 1 :] = [oldest]
+        return [here[n] for n in chosen], float(overlaps.max())
 
     def match(
         self,
@@ -130,26 +134,27 @@ class Keyframes:
         found = align(samples, query.frame, IDENTITY, query.weights, prior, passes, depth_jacobians=by_depth)
         return Match(query, keyframes, T_world_camera @ inverse(found.motion), found, samples, by_readout)
 
-    def led_by_depth(self, match: Match) -> Match:
-        """For a rough start. Brightness holds a pose that is a decimetre off, if rotation makes up for it.
+    def match_afresh(self, keyframe: Keyframe, query: Query, T_world_camera: np.ndarray) -> Match:
+        """From a pose that may be a decimetre off. Brightness holds that, if rotation makes up for it.
 
-        A sensor's depth leads out of that minimum. The result is kept if it fits better.
+        So a sensor's depth leads, and brightness gains weight level by level: graduated non-convexity.
         """
-        (frame, weights, _), near = match.query, match.alignment.motion
+        frame, motion = query.frame, IDENTITY
         if frame.noise.passive:
-            return match
-        led = align(match.samples[::4], frame, near, weights, NO_PRIOR, DEPTH_FIRST, FAINT_BRIGHTNESS).motion
-        other = self.match(match.keyframes, match.query, match.T_world_camera @ near @ inverse(led))
-        gains = other.inlier_ratio / (match.inlier_ratio + 1e-9)
-        is_better = gains > BETTER and other.alignment.inliers.support > match.alignment.inliers.support
-        return other if is_better and other.is_sure else match
+            return self.match([keyframe], query, T_world_camera)
+        T_camera_keyframe = inverse(T_world_camera) @ self.T_world_keyframe[[keyframe.number]]
+        few = self.place_samples([keyframe], query, T_camera_keyframe)[0][::4].copy()
+        for level, sigma in DEPTH_FIRST:
+            passes = [(level, 1, 10), *MEASURE_ONLY]
+            motion = align(few, frame, motion, query.weights, NO_PRIOR, passes, sigma).motion
+        return self.match([keyframe], query, T_world_camera @ inverse(motion), passes=THOROUGH)
 
     def match_corners(self, keyframe: Keyframe, query: Query, corners: Corners) -> Match | None:
         """With no pose to start from. `corners` are the frame's."""
         if (T_camera_keyframe := locate(keyframe.find_corners(), corners, query.frame.camera)) is None:
             return None
         rough = self.T_world_keyframe[keyframe.number] @ inverse(T_camera_keyframe)
-        match = self.led_by_depth(self.match([keyframe], query, rough))
+        match = self.match_afresh(keyframe, query, rough)
         return match if match.is_sure else None
 
     def place_samples(
@@ -189,11 +194,19 @@ class Keyframes:
         Otherwise it links them to each other.
         """
         views = []  # a keyframe's number, T_camera_keyframe, and its covariance in this camera
-        passes = FINE if match.query.frame.noise.passive else THOROUGH
+        query, start = match.query, match.T_world_camera
         for keyframe in match.keyframes:
-            alone = self.match([keyframe], match.query, match.T_world_camera, passes=passes)
-            if keyframe.number < len(self.submaps) - ONE_VISIT:  # the path may have drifted since
-                alone = self.led_by_depth(alone)
+            if query.frame.noise.passive:
+                alone = self.match([keyframe], query, start, passes=FINE)
+            elif keyframe.number < len(self.submaps) - ONE_VISIT:  # the path may have drifted since
+                alone = self.match_afresh(keyframe, query, start)
+                if (
+                    view_change(inverse(start) @ alone.T_world_camera, query.frame.mean_inverse_depth)
+                    > SMALL_JUMP
+                ):
+                    continue
+            else:
+                alone = self.match([keyframe], query, start, passes=THOROUGH)
             if alone.is_valid:
                 T_camera_keyframe = inverse(alone.T_world_camera) @ self.T_world_keyframe[keyframe.number]
                 views.append((keyframe.number, T_camera_keyframe, sandwich_covariance(alone)))
@@ -216,7 +229,8 @@ class Keyframes:
     ) -> Link:
         to_camera, T_first_second = adjoint(T_camera_first), inverse(T_camera_first) @ T_camera_second
         length = float(view_change(T_first_second, self.inverse_depths[first]))
-        return Link(T_first_second, to_camera.T @ np.linalg.inv(covariance) @ to_camera, length)
+        variance = float(view_variance(covariance, self.inverse_depths[first]))
+        return Link(T_first_second, to_camera.T @ np.linalg.inv(covariance) @ to_camera, length, variance)
 
     def share_under(self, mask: np.ndarray) -> float:
         """Of the most recently used keyframe's weight: the share on these working pixels."""

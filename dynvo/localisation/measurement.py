@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from dynvo.direct.alignment import COARSE_TO_FINE
 from dynvo.direct.observability import partial_information
 from dynvo.geometry.se3 import adjoint, inverse, to_vector
 from dynvo.localisation.corners import frame_corners
 from dynvo.localisation.keyframe import Keyframe, Match, Query
-from dynvo.localisation.keyframes import Keyframes
+from dynvo.localisation.keyframes import NEARBY, Keyframes
 from dynvo.localisation.pose_filter import PoseFilter
 from dynvo.localisation.uncertainty import WEAK_ABOVE, fit_covariance, motion_covariance, step_sigmas
 from dynvo.result import Status
@@ -99,11 +100,14 @@ def _match(keyframes: Keyframes, now: Situation, T_previous_camera: np.ndarray |
     prior = np.diag(step_sigmas(frame, now.units, now.interval, stepped) ** -2.0)
     if not nearby:
         return None
-    match = keyframes.match(nearby, now.query, guess, prior)
+    passes = NEARBY if stepped and now.last.measured else COARSE_TO_FINE
+    match = keyframes.match(nearby, now.query, guess, prior, passes)
+    if not match.is_valid and passes is NEARBY:
+        match = keyframes.match(nearby, now.query, guess, prior, passes := COARSE_TO_FINE)
     for _ in range(MOST_RESTARTS):  # after a long way, the solver has most likely run out of iterations
         if not match.is_valid or match.correction < CONVERGED:
             break
-        match = keyframes.match(nearby, now.query, match.T_world_camera, prior)
+        match = keyframes.match(nearby, now.query, match.T_world_camera, prior, passes)
     if not match.is_valid:
         return None
     # Two frames that show the world in every direction vouch for the keyframes that they match.

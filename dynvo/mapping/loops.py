@@ -4,6 +4,7 @@ Relocalisation is the same search, where the old keyframe lies in another submap
 """
 
 from collections.abc import Iterator
+from itertools import islice, takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,7 @@ from dynvo.direct.observability import twist_units
 from dynvo.geometry.se3 import inverse, to_vector
 from dynvo.localisation.covisibility import view_change
 from dynvo.localisation.keyframe import Match
-from dynvo.localisation.keyframes import ONE_VISIT
+from dynvo.localisation.keyframes import MOST_SEARCHED, NEARBY, ONE_VISIT, SMALL_JUMP
 from dynvo.localisation.localiser import Localiser
 from dynvo.mapping.places import Contest, Places
 
@@ -20,7 +21,6 @@ NEAR, DRIFT_SHARE = 0.7, 0.08  # a candidate lies within these scene depths, plu
 MAX_AXIS_ANGLE = 0.8  # radians between its viewing direction and the camera's
 DETOUR, MIN_DETOUR = 2, 2.5  # the way round is so many times the direct one, plus that change of view
 SAME_VIEW = 0.6  # the change of view within which any keyframe of an earlier visit is a candidate
-SMALL_JUMP = 0.1  # a change of view that tracking against the local map takes up by itself
 SEARCH_INTERVAL, SPREAD_OVER = 0.25, 0.2  # seconds: between two searches, and that one's work may take
 SEARCHES = 3  # after each new keyframe: without any, the view is known
 EAGER_FRAMES = 15  # at the start of a submap, all of which search for an older one
@@ -31,6 +31,7 @@ CARRIED_SPEED, CARRIED_SLACK = 1.5, 0.3  # m/s while it was blind, and scene dep
 MAX_DRIFT = 6  # a Mahalanobis distance
 DRIFT_FACTOR = 2  # times the sigmas that links claim: they leave out blur, reflections and calibration
 LEAST_DRIFT = 0.03  # radians, or that share of the scene's depth
+FIRM = (SMALL_JUMP / (3 * DRIFT_FACTOR)) ** 2  # the variance along links that keeps any jump small
 
 
 class Candidate(NamedTuple):
@@ -110,7 +111,15 @@ class LoopDetector:
         revisit = (numbers < len(keyframes.submaps) - ONE_VISIT) & (direct < SAME_VIEW)
         loop = self._close_loops & (revisit | (way > DETOUR * direct + MIN_DETOUR))
         chosen = (submaps < self._submap) | (near & (loop | (submaps > self._submap)))
+        if chosen.any():
+            chosen &= np.isin(numbers, self._firmly_linked(), invert=True, kind="table")
         return numbers[chosen][direct[chosen].argsort(kind="stable")]
+
+    def _firmly_linked(self) -> list[int]:
+        """Keyframes of the local map that tracking will find where they are, with no search."""
+        found = self._keyframes.graph.nearest(self._localiser.anchor, by_variance=True)
+        firm = islice(takewhile(lambda path: path[0] < FIRM, found), MOST_SEARCHED)
+        return [number for _, number, _ in firm if number in self._keyframes.local.ways]
 
     def _propose(self, belief: np.ndarray) -> Iterator[None]:
         """Sets the candidate, by the frame at which it starts. It yields between pieces of its work."""
@@ -168,7 +177,7 @@ class LoopDetector:
         keyframes, query = self._keyframes, self._localiser.query
         T_old_camera = candidate.T_old_new @ self._localiser.fix.T_world_camera
         nearby, _ = keyframes.overlapping(query.frame, T_old_camera, candidate.numbers)
-        match = keyframes.match(nearby, query, T_old_camera) if nearby else None
+        match = keyframes.match(nearby, query, T_old_camera, passes=NEARBY) if nearby else None
         if not match or not match.confirms(AGREEMENT):
             if candidate.patience:
                 self._candidate = candidate._replace(patience=candidate.patience - 1)

@@ -21,9 +21,7 @@ LINKS_A_FRAME = 2000  # that a closure adds to its problem, or passes over when 
 
 
 class Mapper:
-    def __init__(
-        self, localiser: Localiser, close_loops: bool, saved: SavedMap | None, most: int = 5000
-    ) -> None:
+    def __init__(self, localiser: Localiser, close_loops: bool, saved: SavedMap | None, most: int) -> None:
         """`most` is how many of this run's keyframes keep their samples."""
         self._localiser, self._keyframes = localiser, localiser.keyframes
         self._downs = saved.restore(localiser) if saved else {}  # gravity in each camera that had an IMU
@@ -32,15 +30,18 @@ class Mapper:
         self.loops: list[Pair] = []  # joins of submaps too
         self._closing: Iterator[int] | None = None
         self._revision, self._adjusted = self._keyframes.graph.revision, 0  # and the frame of that
+        self._seen = self._revision  # in the last frame
         self._culling, self._taken = Culling(self._keyframes, most), -1  # the newest keyframe's number
 
     def update(self, belief: np.ndarray) -> None:
         """After each frame. `belief` says which of its cells are static."""
         self._take_keyframe()
+        # A frame that has measured links has done its share of work, so the adjustment waits for the next.
+        revision, self._seen = self._seen, self._keyframes.graph.revision
         if not self._closing:
-            frame, revision = len(self._localiser.path), self._keyframes.graph.revision
-            if revision != self._revision and frame >= self._adjusted + WINDOW_EVERY:
-                self._revision, self._adjusted = revision, frame
+            frame = len(self._localiser.path)
+            if revision > self._revision and frame >= self._adjusted + WINDOW_EVERY:
+                self._revision, self._adjusted = self._seen, frame
                 self._adjust_window()
                 self._culling.cull()
             if match := self._detector.search(belief):

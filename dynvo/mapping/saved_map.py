@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from dynvo.localisation.corners import STATIC_ABOVE, Corners
-from dynvo.localisation.covisibility import Link, view_change
+from dynvo.localisation.covisibility import Link, view_change, view_variance
 from dynvo.localisation.keyframe import MIN_SUPPORT, Keyframe, Query
 from dynvo.localisation.keyframes import IDENTITY, Keyframes
 from dynvo.localisation.localiser import Localiser
@@ -62,9 +62,11 @@ class SavedMap(NamedTuple):
         keyframes = localiser.keyframes
         keyframes.T_world_keyframe, keyframes.submaps = self.T_world_keyframe.copy(), self.submaps.copy()
         keyframes.inverse_depths = self.inverse_depths
-        lengths = view_change(self.link_poses, self.inverse_depths[self.link_pairs[:, 0]]).tolist()
+        inverse_depths = self.inverse_depths[self.link_pairs[:, 0]]
+        lengths = view_change(self.link_poses, inverse_depths).tolist()
+        variances = view_variance(np.linalg.inv(self.link_informations), inverse_depths).tolist()
         for (first, second), *link in zip(
-            self.link_pairs.tolist(), self.link_poses, self.link_informations, lengths, strict=True
+            self.link_pairs.tolist(), self.link_poses, self.link_informations, lengths, variances, strict=True
         ):
             keyframes.graph.add((first, second), Link(*link))
         rows = np.hstack([self.sample_points, self.sample_values], dtype=np.float32)

@@ -30,7 +30,9 @@ def test_depth_leads_out_of_an_orbit_round_a_wall():
     orbit = from_vector(np.array([-2 * np.sin(0.3), 0, 2 - 2 * np.cos(0.3), 0, 0.3, 0]))
     keyframes, stuck = match_from(wall, wall, orbit, FINE)
     assert np.linalg.norm(stuck.T_world_camera[:3, 3]) > 0.1
-    np.testing.assert_allclose(keyframes.led_by_depth(stuck).T_world_camera, np.eye(4), atol=0.002)
+    np.testing.assert_allclose(
+        keyframes.match_afresh(stuck.keyframes[0], wall, orbit).T_world_camera, np.eye(4), atol=0.002
+    )
 
 
 def test_a_link_along_stripes_is_far_less_sure_than_the_solver_says():

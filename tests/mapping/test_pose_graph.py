@@ -17,7 +17,7 @@ SIGMAS = np.array([0.002, 0.004, 0.02, 0.001, 0.004, 0.002])
 
 def link(first, second, error=(0,) * 6):
     measured = from_vector(np.array(error, float)) @ inverse(RING[first]) @ RING[second]
-    return Link(measured, np.diag(SIGMAS**-2), 1.0)
+    return Link(measured, np.diag(SIGMAS**-2), 1.0, 1.0)
 
 
 def chained(links):
