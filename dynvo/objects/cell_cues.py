@@ -10,7 +10,7 @@ from dynvo.runtime.native import kernels
 from dynvo.segmentation.segmenter import Segmentation
 from dynvo.segmentation.surfaces import Surfaces
 
-CUES = 64  # csrc/tracking/cues.h lists them
+CUES, LARGEST_CUE = 64, 8  # csrc/tracking/cues.h lists them, and clamps them
 STATE = 16  # channels that the network keeps for each cell from frame to frame
 STATE_KEPT = 0.9  # a frame, so that the state cannot build up beyond what a training clip shows
 # The drift's length, the parallax's error and the world's flow; the sigmas of the depth and of the flow.

@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from dynvo.objects.cell_cues import STATE, Cues
+from dynvo.objects.cell_cues import LARGEST_CUE, STATE, Cues
 from dynvo.runtime.native import kernels, threads
-from dynvo.sceneflow.cpu.convolution import Convolution
+from dynvo.sceneflow.cpu.convolution import Convolution, bounded
 from dynvo.sceneflow.cpu.replay import ReplayGraph, ReplayGraphs, Value
 
 SHIPPED = Path(__file__).parents[1] / "weights" / "movers.safetensors"
@@ -51,7 +51,7 @@ class Models:
         return self.graphs.running("cells", self._cell_network, cues.values[None], first=first)
 
     def _cell_network(self, graph: ReplayGraph, x: Value) -> list[Value]:
-        x = self.narrow(graph, self.mix(graph, x, "relu"), "relu")
+        x = self.narrow(graph, self.mix(graph, bounded(x, LARGEST_CUE), "relu"), "relu")
         for block in self.blocks:
             x = block(graph, x, kept=x)
         return [self.head(graph, x, "tanh", activated=STATE)]

@@ -79,6 +79,15 @@ inline bool has_int16() {
 #endif
 }
 
+// The bits of absolute values. As integers they have the same order, with NaN last.
+inline Indices size_bits(Lanes values) { return (Indices)values & INT32_MAX; }
+
+inline int32_t largest_lane(Indices values) {
+  int32_t largest = 0;
+  for (int l = 0; l < kLanes; ++l) largest = std::max(largest, values[l]);
+  return largest;
+}
+
 using Weights = Array<const int32_t, -1, -1, -1, kLanes>;  // vectors of outputs × taps × words × lanes
 
 // Maps of one size, as if their channels lay side by side.
@@ -114,6 +123,10 @@ struct Layer {
   int activation, activated;  // the first so many outputs
   Map gate, kept;
   Out<1, -1, -1, -1> output;
+  // Peaks are a count, and then the largest absolute value of each block. With its inputs' peaks, a layer need not
+  // search them. The threads would have to meet once more for that.
+  std::vector<In<-1>> input_peaks;
+  Out<-1> peaks;
 };
 
 template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
@@ -156,18 +169,16 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
               "the maps' sizes differ");
   }
 
-  // The bits of a row's largest absolute value. As integers they have the same order, with NaN last.
+  // The `size_bits` of a row's largest value.
   static int32_t largest_in(const Map& input, int y) {
     const bool dense = input.across == input.channels;
     const int length = input.channels * (dense ? input.width : 1);
     Indices largest{};
     for (int x = 0; x < (dense ? 1 : input.width); ++x) {
       const float* from = input.at(y, x);
-      for_each_span(length, [&](auto span) { largest = max(largest, (Indices)span.load(from) & INT32_MAX); });
+      for_each_span(length, [&](auto span) { largest = max(largest, size_bits(span.load(from))); });
     }
-    int32_t result = 0;
-    for (int l = 0; l < kLanes; ++l) result = std::max(result, largest[l]);
-    return result;
+    return largest_lane(largest);
   }
 
   void copy_row(int y, float gain, Item* to) const {
@@ -260,7 +271,7 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
 
   // From four pixels' sums to the output. Their chains of steps are independent, and so overlap.
   template <class Span>
-  DYNVO_INLINE void finish(Lanes* sums, const Pixel* __restrict pixels, Span span, float unit) const {
+  DYNVO_INLINE void finish(Lanes* sums, const Pixel* __restrict pixels, Span span, float unit, Indices& peak) const {
     const auto each = [&](auto step) {
       DYNVO_UNROLL
       for (int p = 0; p < 4; ++p) sums[p] = step(sums[p], pixels[p]);
@@ -280,12 +291,12 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
     else if (gate.data) each([&](Lanes v, const Pixel& p) { return span.load(p.gate) * v; });
     else if (kept.data) each([&](Lanes v, const Pixel& p) { return max(span.load(p.kept) + v, Lanes{}); });
     DYNVO_UNROLL
-    for (int p = 3; p >= 0; --p) span.store(pixels[p].output, sums[p]);
+    for (int p = 3; p >= 0; --p) span.store(pixels[p].output, sums[p]), peak = max(peak, size_bits(sums[p]));
   }
 
   // `unit` is the value of 1 in a quantised input.
   template <int kVectors>
-  void make_outputs(const Item* const* sources, const Pixel* pixels, int vector, float unit) const {
+  Indices make_outputs(const Item* const* sources, const Pixel* pixels, int vector, float unit, Indices peak) const {
     Lanes products[kWinograd ? kPoints : 1][kBlock][kVectors];
     multiply<kVectors>(sources, vector, products);
     for (int t = 0; t < kBlock; t += kWinograd ? 1 : 4, pixels += 4 * kHeight)
@@ -308,9 +319,10 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
           } else {
             for (int p = 0; p < 4; ++p) sums[p] = products[0][t + p][v];
           }
-          at_span((vector + v) * kLanes, outputs, [&](auto span) { finish(sums, pixels + 4 * row, span, unit); });
+          at_span((vector + v) * kLanes, outputs, [&](auto span) { finish(sums, pixels + 4 * row, span, unit, peak); });
         }
       }
+    return peak;
   }
 
   void make_block(const Item* bordered, int first, float unit, Item* transformed) const {
@@ -332,14 +344,16 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
       }
       if (first + t + 1 < tiles && ++column == columns) ++row, column = 0;  // the last block repeats the last tile
     }
+    Indices peak{};
     for (int vector = 0, count; vector < vectors; vector += count) {
       const int left = vectors - vector;
       // With 16 registers, three vectors of int16 leave none for the products.
       count = left == 4 ? 2 : std::min(left, kQuantised && kLanes < 16 ? 2 : 3);
-      if (count == 3) make_outputs<3>(sources, pixels, vector, unit);
-      else if (count == 2) make_outputs<2>(sources, pixels, vector, unit);
-      else make_outputs<1>(sources, pixels, vector, unit);
+      if (count == 3) peak = make_outputs<3>(sources, pixels, vector, unit, peak);
+      else if (count == 2) peak = make_outputs<2>(sources, pixels, vector, unit, peak);
+      else peak = make_outputs<1>(sources, pixels, vector, unit, peak);
     }
+    store(&peaks(1 + first / kBlock), largest_lane(peak));
   }
 
   // This thread's own copy of the input, with the rows that a block needs. A shared one would go from cache to cache.
@@ -356,7 +370,14 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
   void run(int threads) const {
     check();
     int32_t largest = 0x0d800000;  // 2⁻¹⁰⁰, so that a map of zeros has a scale too
-    if constexpr (kQuantised) {
+    const int blocks = (tiles + kBlock - 1) / kBlock;
+    require(peaks.size() > size_t(blocks), "there is no room for the peaks");
+    for (const In<-1>& given : input_peaks) {
+      require(given.size() > 0 && given(0) < given.size(), "the peaks are fewer than their count");
+      for (int n = 1; n <= given(0); ++n) largest = std::max(largest, load<int32_t>(&given(n)));
+    }
+    peaks(0) = blocks;
+    if (kQuantised && input_peaks.empty()) {
       int32_t* of_rows = scratch<int32_t>(input.height);
       parallel_for(input.height, threads, [&](int y) {
         of_rows[y] = 0;
@@ -376,11 +397,12 @@ template <class Arithmetic> void run(const Layer& layer, int threads) {
   else Convolution<Arithmetic, false>{layer}.run(threads);
 }
 
-inline void forward(std::vector<Map::Given> inputs, Weights weights, In<-1> scales, In<-1> bias, int stride,
-                    int dilation, Map::Given plus, int activation, int activated, Map::Given gate, Map::Given kept,
-                    Out<1, -1, -1, -1> output, int threads) {
+inline void forward(std::vector<Map::Given> inputs, std::vector<In<-1>> input_peaks, Weights weights, In<-1> scales,
+                    In<-1> bias, int stride, int dilation, Map::Given plus, int activation, int activated,
+                    Map::Given gate, Map::Given kept, Out<1, -1, -1, -1> output, Out<-1> peaks, int threads) {
   require(stride > 0 && dilation > 0 && weights.size() > 0, "the stride, dilation and weights must not be 0");
-  const Layer layer{inputs, weights, scales, bias, stride, dilation, plus, activation, activated, gate, kept, output};
+  const Layer layer{inputs,     weights,   scales, bias, stride, dilation,    plus,
+                    activation, activated, gate,   kept, output, input_peaks, peaks};
   if (!scales.is_valid()) return run<Float32>(layer, threads);
   require(has_int16(), "int16 needs AVX2, or AVX-512 with VNNI");
 #if defined(__AVX2__)

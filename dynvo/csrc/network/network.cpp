@@ -57,8 +57,9 @@ void bind_network(nanobind::module_& m) {
   replayable(m, "induce", induce, "field", "inverse_depth", "intrinsics", "points", "seen", "motion", "threads");
   replayable(m, "compare_patches", patches::compare, "field", "grey1", "inverse_depth1", "grey2", "inverse_depth2",
              "intrinsics", "cues", "threads");
-  replayable(m, "convolve", convolve::forward, "inputs", "weights", Optional{"scales"}, "bias", "stride", "dilation",
-             Optional{"plus"}, "activation", "activated", Optional{"gate"}, Optional{"kept"}, "output", "threads");
+  replayable(m, "convolve", convolve::forward, "inputs", "input_peaks", "weights", Optional{"scales"}, "bias", "stride",
+             "dilation", Optional{"plus"}, "activation", "activated", Optional{"gate"}, Optional{"kept"}, "output",
+             "peaks", "threads");
   replayable(m, "copy", lite::copy, "source", "out", "threads");
   replayable(m, "blocks", lite::blocks, "image", "side", "out", "threads");
   replayable(m, "normalised", lite::normalised, "features", "out", "threads");

@@ -1,5 +1,6 @@
 """A convolution's weights as the kernel takes them, in float32 or quantised to int16."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,11 @@ DOWN = np.array([[2, 0, 0], [1, 1, 1], [1, -1, 1], [0, 0, 2]]) / 2
 ACROSS = np.array([[4, 0, 0], [2, 2, 2], [2, -2, 2], [1, 2, 4], [1, -2, 4], [0, 0, 4]]) / 4
 WINOGRAD = np.kron(DOWN, ACROSS).T.astype(np.float32)
 MAX_INPUT, MAX_TRANSFORMED = 8191, 32767  # the kernel scales each input map so that none is larger
+
+
+def bounded(values: Value, limit: float) -> Value:
+    """Says that none is larger, which spares a convolution the search for their scale."""
+    return replace(values, peaks=Constant(np.array([1, limit], np.float32)))
 
 
 def inputs_read(weight: np.ndarray) -> int:
@@ -69,7 +75,10 @@ class Convolution:
         shape = 1, *(-(-side // self.stride) for side in parts[0].shape[1:3]), self.outputs
         layer = self.weights, self.scales, self.bias, self.stride, self.dilation
         after = plus, ACTIVATIONS.index(then), activated or self.outputs, gate, kept
-        return graph.call("convolve", parts, *layer, *after, shapes=[shape])[0]
+        known = [part.peaks for part in parts] if all(part.peaks for part in parts) else []
+        shapes = [shape, (shape[1] * shape[2] // 6 + 2,)]  # a block has at least six pixels
+        output, peaks = graph.call("convolve", parts, known, *layer, *after, shapes=shapes)
+        return replace(output, peaks=peaks)
 
 
 def _quantised(weight: np.ndarray, winograd: bool) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 from dynvo.imaging.grid import CENTRE
 from dynvo.runtime import native
 from dynvo.sceneflow.architecture import CUES, MARGIN, WINDOW, Architecture
-from dynvo.sceneflow.cpu.convolution import Convolution, inputs_read
+from dynvo.sceneflow.cpu.convolution import Convolution, bounded, inputs_read
 from dynvo.sceneflow.cpu.replay import ReplayGraph, ReplayGraphs, Value
 from dynvo.sceneflow.frames import Prepared
 from dynvo.sceneflow.maps import IDENTITY, Encoded, Step
@@ -119,7 +119,8 @@ class CpuLite:
             (motion,) = maps("with_cues", motion, cues, scale, channels=[8 + CUES])
             given = features1.reshape(1, cells, a.features), levels, seen.reshape(1, cells, 3)
             (lookup,) = graph.call("lookup_forward", *given, shapes=[(1, cells, a.levels * WINDOW)])
-            hidden = self.update(graph, hidden, context, lookup.reshape(*grid, a.levels * WINDOW), motion)
+            lookup = bounded(lookup.reshape(*grid, a.levels * WINDOW), 4)  # features have length 2
+            hidden = self.update(graph, hidden, context, lookup, motion)
 
             embedding, revision, logits = self.heads(graph, hidden)
             target, confidence = maps("targets", seen, motion, revision, logits, channels=[3, 3])
@@ -127,7 +128,7 @@ class CpuLite:
             field = maps("dense_se3_step", *problem, channels=[6, 7])[1]
             return [field, hidden, target, confidence, embedding]
 
-        field, hidden, *maps_of_heads = graph.repeat(iteration, field, hidden)
+        field, hidden, *maps_of_heads = graph.repeat(iteration, field, bounded(hidden, 1))
         return [field, *maps_of_heads, hidden]
 
     def update(

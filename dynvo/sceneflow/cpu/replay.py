@@ -28,6 +28,7 @@ class Value:
     shape: Shape
     first: int = 0  # its first channel in the buffer
     width: int | None = None  # the buffer's channels, if it has only some of them
+    peaks: "Value | Constant | None" = None  # that bound its values: see csrc/network/convolve.h
 
     @property
     def size(self) -> int:
@@ -111,7 +112,7 @@ class ReplayGraph:
 
     def call(self, kernel: str, *arguments: Any, shapes: list[Shape]) -> list[Value]:
         """Records a kernel whose last arrays are outputs of these shapes, and gives those."""
-        self._require_written([a for a in arguments if not isinstance(a, int | float | Constant | None)])
+        self._require_written([a for a in arguments if not isinstance(a, int | float | None)])
         outputs = [Value(object(), shape) for shape in shapes]
         self.written.update(value.buffer for value in outputs)
         self.calls.append((getattr(native.kernels.later, kernel), [*arguments, *outputs]))
@@ -131,7 +132,9 @@ class ReplayGraph:
         for value in values:
             if isinstance(value, list):
                 self._require_written(value)
-            elif not (isinstance(value, Value) and value.buffer in self.written):
+            elif not (
+                isinstance(value, Constant) or (isinstance(value, Value) and value.buffer in self.written)
+            ):
                 raise TypeError(f"a replay graph got a {type(value).__name__} that no input or kernel wrote")
 
     def _plan_memory(self, outside: set[object]) -> dict[object, np.ndarray]:
