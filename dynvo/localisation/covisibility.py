@@ -3,13 +3,16 @@
 from collections.abc import Iterable, Iterator
 from heapq import heappop, heappush
 from itertools import pairwise
+from math import inf
 from typing import NamedTuple
 
 import numpy as np
 
+from dynvo.geometry.matrices import inverted
 from dynvo.geometry.se3 import adjoint, from_vector, inverse, to_vector
 
 Pair = tuple[int, int]  # of keyframes' numbers, the earlier first
+HALVES = np.eye(2).repeat(3, 0)  # sums a twist's translation, and its rotation
 
 
 class Link(NamedTuple):
@@ -22,14 +25,17 @@ class Link(NamedTuple):
 
 def view_change(T_a_b: np.ndarray, inverse_depth: float | np.ndarray) -> np.ndarray:
     """How far apart two cameras are: their angle in radians, plus their distance in scene depths."""
-    sizes = np.linalg.norm(to_vector(T_a_b).reshape(*T_a_b.shape[:-2], 2, 3), axis=-1)
-    return sizes[..., 0] * inverse_depth + sizes[..., 1]
+    return _in_views(np.square(to_vector(T_a_b)), inverse_depth)
 
 
 def view_variance(covariance: np.ndarray, inverse_depth: float | np.ndarray) -> np.ndarray:
     """The squared change of view that an error with this 6×6 covariance makes."""
-    sigmas = np.sqrt(covariance.diagonal(0, -2, -1).reshape(*covariance.shape[:-2], 2, 3).sum(-1))
-    return np.square(sigmas[..., 0] * inverse_depth + sigmas[..., 1])
+    return np.square(_in_views(covariance.diagonal(0, -2, -1), inverse_depth))
+
+
+def _in_views(squares: np.ndarray, inverse_depth: float | np.ndarray) -> np.ndarray:
+    sizes = np.sqrt(squares @ HALVES)
+    return sizes[..., 0] * inverse_depth + sizes[..., 1]
 
 
 class Covisibility:
@@ -44,7 +50,7 @@ class Covisibility:
         if old := self.links.get(pair):
             total, count = old.measurements * old.information + link.information, old.measurements + 1
             difference = to_vector(link.T_first_second @ inverse(old.T_first_second))
-            step = np.linalg.solve(total, link.information @ difference)
+            step = inverted(total) @ (link.information @ difference)
             variance = count / (old.measurements / old.variance + 1 / link.variance)
             link = Link(from_vector(step) @ old.T_first_second, total / count, old.length, variance, count)
         self.links[pair], self.revision = link, self.revision + 1
@@ -58,14 +64,15 @@ class Covisibility:
 
     def nearest(self, start: int, by_variance: bool = False) -> Iterator[tuple[float, int, int]]:
         """Dijkstra's search: each keyframe's length of path from the start, its number and the one before."""
-        heap, done, steps = [(0.0, start, start)], set(), self._variances if by_variance else self._lengths
+        steps = self._variances if by_variance else self._lengths
+        heap, best = [(0.0, start, start)], {start: 0.0}
         while heap:
             length, number, _ = found = heappop(heap)
-            if number not in done:
-                done.add(number)
+            if length == best[number]:
                 yield found
                 for other, step in steps.get(number, {}).items():
-                    if other not in done:
+                    if length + step < best.get(other, inf):
+                        best[other] = length + step
                         heappush(heap, (length + step, other, number))
 
     def in_parts(self, start: int, count: int, size: int) -> Iterator[tuple[list[int], dict[Pair, Link]]]:
@@ -98,4 +105,4 @@ class Covisibility:
         pairs = [(min(pair), max(pair)) for pair in pairwise(path)]
         to_camera = adjoint(T_camera_keyframe[[first for first, _ in pairs]])
         informations = np.reshape([self.links[pair].information for pair in pairs], (-1, 6, 6))
-        return (to_camera @ np.linalg.inv(informations) @ to_camera.mT).sum(0)
+        return (to_camera @ inverted(informations) @ to_camera.mT).sum(0)

@@ -37,7 +37,7 @@ class Keyframe:
 
     @cached_property
     def landmarks(self) -> np.ndarray:
-        return self.samples[np.linspace(0, len(self.samples) - 1, LANDMARKS).astype(int), :3]
+        return self.samples[np.arange(LANDMARKS) * (len(self.samples) - 1) // (LANDMARKS - 1), :3]
 
 
 class Query(NamedTuple):

@@ -10,6 +10,7 @@ from dynvo.direct.alignment import COARSE_TO_FINE, FINE, MEASURE_ONLY, NO_PRIOR,
 from dynvo.direct.frame import Frame
 from dynvo.direct.samples import SAMPLE, select_samples
 from dynvo.direct.self_calibration import SelfCalibration
+from dynvo.geometry.matrices import inverted
 from dynvo.geometry.pinhole import project
 from dynvo.geometry.se3 import adjoint, inverse
 from dynvo.localisation.corners import Corners, locate
@@ -35,7 +36,8 @@ THOROUGH = [(1, 2, 8), (0, 1, 12)]
 DEPTH_FIRST = (2, 8.0), (1, 4.0)  # levels, each with its sigma of brightness
 SMALL_JUMP = 0.1  # a change of view that a link may ask for. A larger one must be verified as a loop
 READOUT_SIGMA, MIN_READOUT_SIGMA = 0.03, 0.002  # seconds: at first, and at last
-IDENTITY = np.eye(4)
+ENOUGH_MEASUREMENTS = 6  # of one link. They share their errors, so more add little
+IDENTITY, EXACT = np.eye(4), np.zeros((6, 6))
 
 
 class LocalMap(NamedTuple):
@@ -46,6 +48,14 @@ class LocalMap(NamedTuple):
 
 
 NO_LOCAL_MAP = LocalMap([], {})
+
+
+class View(NamedTuple):
+    """Where a frame has a keyframe."""
+
+    number: int
+    T_camera_keyframe: np.ndarray
+    covariance: np.ndarray  # of a twist in the frame's camera
 
 
 class Keyframes:
@@ -91,23 +101,22 @@ class Keyframes:
 
     def around(self, number: int) -> LocalMap:
         near = takewhile(lambda found: found[0] < LOCAL_LENGTH, self.graph.nearest(number))
-        lengths, numbers, _ = map(np.array, zip(*islice(near, MOST_SEARCHED), strict=True))
-        T_own_other = inverse(self.T_world_keyframe[number]) @ self.T_world_keyframe[numbers]
+        ways = {other: length for length, other, _ in islice(near, MOST_SEARCHED)}
+        numbers = np.fromiter(ways, int)
+        T_own_other = inverse(self.T_world_keyframe[number]) @ self.T_world_keyframe.take(numbers, 0)
         nearest = view_change(T_own_other, self.inverse_depths[number]).argsort(kind="stable")
-        return LocalMap(
-            numbers[nearest[:LOCAL_KEYFRAMES]].tolist(),
-            dict(zip(numbers.tolist(), lengths.tolist(), strict=True)),
-        )
+        return LocalMap(numbers[nearest[:LOCAL_KEYFRAMES]].tolist(), ways)
 
     def overlapping(
-        self, frame: Frame, T_world_camera: np.ndarray, numbers: Iterable[int]
+        self, frame: Frame, T_world_camera: np.ndarray, candidates: Iterable[int]
     ) -> tuple[list[Keyframe], float]:
         """Those of these keyframes that best cover the view from this pose, and the best overlap, up to 1."""
-        here = [self.kept[number] for number in sorted(numbers) if number in self.kept]
-        if not here:
+        if not (numbers := sorted(self.kept.keys() & candidates)):
             return [], 0
-        T_camera_keyframe = inverse(T_world_camera) @ self.T_world_keyframe[[k.number for k in here]]
-        seen = frame.trace(T_camera_keyframe, np.array([keyframe.landmarks for keyframe in here]))
+        here = [self.kept[number] for number in numbers]
+        T_camera_keyframe = inverse(T_world_camera) @ self.T_world_keyframe.take(numbers, 0)
+        landmarks = np.concatenate([keyframe.landmarks for keyframe in here])
+        seen = frame.trace(T_camera_keyframe, landmarks.reshape(-1, LANDMARKS, 3))
         baselines = np.square(T_camera_keyframe[:, :3, 3] / HALF_OVERLAP_PARALLAX).sum(1, keepdims=True)
         counts = seen.inside / (1 + baselines * np.square(seen.inverse_depth))
         overlaps, shown = counts.sum(1) / LANDMARKS, np.vecdot(counts, seen.alike + HIDDEN)
@@ -129,8 +138,7 @@ class Keyframes:
         passes: list[tuple[int, int, int]] = COARSE_TO_FINE,
     ) -> Match:
         """Refines the frame's pose from this one, of which `prior` is the information."""
-        T_camera_keyframe = inverse(T_world_camera) @ self.T_world_keyframe[[k.number for k in keyframes]]
-        samples, by_readout, by_depth = self.place_samples(keyframes, query, T_camera_keyframe)
+        samples, by_readout, by_depth = self.place_samples(keyframes, query, T_world_camera)
         found = align(samples, query.frame, IDENTITY, query.weights, prior, passes, depth_jacobians=by_depth)
         return Match(query, keyframes, T_world_camera @ inverse(found.motion), found, samples, by_readout)
 
@@ -142,8 +150,7 @@ class Keyframes:
         frame, motion = query.frame, IDENTITY
         if frame.noise.passive:
             return self.match([keyframe], query, T_world_camera)
-        T_camera_keyframe = inverse(T_world_camera) @ self.T_world_keyframe[[keyframe.number]]
-        few = self.place_samples([keyframe], query, T_camera_keyframe)[0][::4].copy()
+        few = self.place_samples([keyframe], query, T_world_camera)[0][::4].copy()
         for level, sigma in DEPTH_FIRST:
             passes = [(level, 1, 10), *MEASURE_ONLY]
             motion = align(few, frame, motion, query.weights, NO_PRIOR, passes, sigma).motion
@@ -158,9 +165,12 @@ class Keyframes:
         return match if match.is_sure else None
 
     def place_samples(
-        self, keyframes: list[Keyframe], query: Query, T_camera_keyframe: np.ndarray
+        self, keyframes: list[Keyframe], query: Query, T_world_camera: np.ndarray
     ) -> tuple[np.ndarray, ...]:
         """Where the frame's rolling shutter would show them, and their Jacobians by readout and by depth."""
+        T_camera_keyframe = inverse(T_world_camera) @ self.T_world_keyframe.take(
+            [k.number for k in keyframes], 0
+        )
         sets, readout = [keyframe.samples for keyframe in keyframes], float(self.readout.values[0])
         twists = np.array([*(keyframe.twist for keyframe in keyframes), query.twist])
         samples = np.empty((sum(map(len, sets)), SAMPLE), np.float32)
@@ -193,44 +203,53 @@ class Keyframes:
 
         Otherwise it links them to each other.
         """
-        views = []  # a keyframe's number, T_camera_keyframe, and its covariance in this camera
-        query, start = match.query, match.T_world_camera
+        numbers = sorted(keyframe.number for keyframe in match.keyframes)
+        known = (self.graph.links.get(pair) for pair in combinations(numbers, 2))
+        if own is None and all(link and link.measurements >= ENOUGH_MEASUREMENTS for link in known):
+            return {}
+        views: list[View] = []
         for keyframe in match.keyframes:
-            if query.frame.noise.passive:
-                alone = self.match([keyframe], query, start, passes=FINE)
-            elif keyframe.number < len(self.submaps) - ONE_VISIT:  # the path may have drifted since
-                alone = self.match_afresh(keyframe, query, start)
-                if (
-                    view_change(inverse(start) @ alone.T_world_camera, query.frame.mean_inverse_depth)
-                    > SMALL_JUMP
-                ):
-                    continue
-            else:
-                alone = self.match([keyframe], query, start, passes=THOROUGH)
-            if alone.is_valid:
+            if alone := self._match_alone(keyframe, match.query, match.T_world_camera):
                 T_camera_keyframe = inverse(alone.T_world_camera) @ self.T_world_keyframe[keyframe.number]
-                views.append((keyframe.number, T_camera_keyframe, sandwich_covariance(alone)))
-        itself = [] if own is None else [(own, IDENTITY, np.zeros((6, 6)))]
-        links = {}
-        for pair in product(views, itself) if itself else combinations(views, 2):
-            (first, T_camera_first, a), (second, T_camera_second, b) = sorted(pair)
-            links[first, second] = self._link(first, T_camera_first, T_camera_second, a + b)
-        return links
+                views.append(View(keyframe.number, T_camera_keyframe, sandwich_covariance(alone)))
+        pairs = combinations(views, 2) if own is None else product(views, [View(own, IDENTITY, EXACT)])
+        return self._links([sorted(pair) for pair in pairs])
+
+    def _match_alone(self, keyframe: Keyframe, query: Query, start: np.ndarray) -> Match | None:
+        if query.frame.noise.passive:
+            match = self.match([keyframe], query, start, passes=FINE)
+        elif keyframe.number >= len(self.submaps) - ONE_VISIT:
+            match = self.match([keyframe], query, start, passes=THOROUGH)
+        else:  # the path may have drifted since
+            match = self.match_afresh(keyframe, query, start)
+            if (
+                view_change(inverse(start) @ match.T_world_camera, query.frame.mean_inverse_depth)
+                > SMALL_JUMP
+            ):
+                return None
+        return match if match.is_valid else None
 
     def link_loosely(self, added: int, covariance: np.ndarray) -> None:
         """To the one before it in its submap, as their poses are: a submap must hang together."""
         if len(earlier := np.flatnonzero(self.submaps[:added] == self.submaps[added])):
             first = int(earlier[-1])
             T_camera_first = inverse(self.T_world_keyframe[added]) @ self.T_world_keyframe[first]
-            self.graph.add((first, added), self._link(first, T_camera_first, IDENTITY, covariance))
+            links = self._links([[View(first, T_camera_first, covariance), View(added, IDENTITY, EXACT)]])
+            self.graph.add((first, added), links[first, added])
 
-    def _link(
-        self, first: int, T_camera_first: np.ndarray, T_camera_second: np.ndarray, covariance: np.ndarray
-    ) -> Link:
-        to_camera, T_first_second = adjoint(T_camera_first), inverse(T_camera_first) @ T_camera_second
-        length = float(view_change(T_first_second, self.inverse_depths[first]))
-        variance = float(view_variance(covariance, self.inverse_depths[first]))
-        return Link(T_first_second, to_camera.T @ np.linalg.inv(covariance) @ to_camera, length, variance)
+    def _links(self, pairs: list[list[View]]) -> dict[Pair, Link]:
+        """Between two keyframes each, as one camera has them. The earlier comes first."""
+        if not pairs:
+            return {}
+        numbers = [(first.number, second.number) for first, second in pairs]
+        poses = np.array([[view.T_camera_keyframe for view in pair] for pair in pairs])
+        covariances = np.array([first.covariance + second.covariance for first, second in pairs])
+        to_camera, T_first_second = adjoint(poses[:, 0]), inverse(poses[:, 0]) @ poses[:, 1]
+        informations = to_camera.mT @ inverted(covariances) @ to_camera
+        inverse_depths = self.inverse_depths.take([first for first, _ in numbers])
+        sizes = view_change(T_first_second, inverse_depths), view_variance(covariances, inverse_depths)
+        links = map(Link, T_first_second, informations, *(size.tolist() for size in sizes))
+        return dict(zip(numbers, links, strict=True))
 
     def share_under(self, mask: np.ndarray) -> float:
         """Of the most recently used keyframe's weight: the share on these working pixels."""

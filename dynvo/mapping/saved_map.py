@@ -93,5 +93,5 @@ def _static_samples(keyframes: Keyframes, keyframe: Keyframe) -> np.ndarray:
     samples = keyframe.samples
     if snapshot := keyframe.snapshot:
         at_rest = Query(snapshot.frame(), snapshot.weights, np.zeros(6))
-        samples = keyframes.place_samples([keyframe], at_rest, IDENTITY[None])[0]
+        samples = keyframes.place_samples([keyframe], at_rest, keyframes.T_world_keyframe[keyframe.number])[0]
     return samples[samples[:, WEIGHT] > STATIC_ABOVE]
