@@ -14,6 +14,7 @@ from dynvo.scenes.textures import SIDE
 
 Vector = Sequence[float] | np.ndarray
 ZERO = (0.0, 0.0, 0.0)
+GLOSS, PATCHES = -2, -1  # columns of a scene's `looks`, which csrc/imaging/raycast.h describes
 CORNERS = np.array(list(product((-1, 1), repeat=3))).T
 
 
@@ -54,6 +55,15 @@ class Body(NamedTuple):
     parts: list[Part]
     texel: float  # metres
     contrast: float = 1.0
+
+
+class Light(NamedTuple):
+    """The sun, and what glossy parts reflect."""
+
+    sun: Vector = (0, -1, 0)  # the way to it
+    shadow: float = 0  # the share of the light that a shadow takes away
+    casters: Sequence[int] = ()  # the parts that cast one
+    reflected: int = 0  # a texture's number
 
 
 @dataclass(frozen=True)
@@ -108,8 +118,16 @@ class Scene:
         lights = np.tile(light / np.linalg.norm(light), (count, 1))
         choices = [part.round for part in parts], rng.integers(len(textures), size=count)
         self.looks = np.column_stack(
-            [self.half / texel[:, None], lights, colour - swing, colour + swing, *choices]
+            [
+                self.half / texel[:, None],
+                lights,
+                colour - swing,
+                colour + swing,
+                *choices,
+                np.zeros((count, 2)),
+            ]
         )
+        self.light = Light()
 
     def pose(self, time: float) -> np.ndarray:
         """The camera's."""
@@ -124,7 +142,9 @@ class Scene:
         shapes = part_poses.copy()  # from the unit cube to the camera
         shapes[:, :3, 3] += (shapes[:, :3, :3] @ self.centre[..., None])[..., 0]
         shapes[:, :3, :3] *= self.half[:, None]
-        corners = self.camera.matrix @ (shapes[:, :3, :3] @ CORNERS + shapes[:, :3, 3:])
+        corners = shapes[:, :3, :3] @ CORNERS + shapes[:, :3, 3:]
+        light = self._packed_light(pose[:3, :3], corners)
+        corners = self.camera.matrix @ corners
         ahead = corners[:, 2:] > 0.01
         pixels = corners[:, :2] / np.where(ahead, corners[:, 2:], 1)
         reach = np.where(
@@ -140,10 +160,22 @@ class Scene:
         image, depth = np.empty((*self.size, 3), np.float32), np.empty(self.size, np.float32)
         parts, intrinsics = np.empty(self.size, np.int32), self.camera.intrinsics.astype(np.float32)
         kernels.render(
-            np.hstack(packed, dtype=np.float32), self.textures, SIDE, intrinsics, image, depth, parts
+            np.hstack(packed, dtype=np.float32), *light, self.textures, SIDE, intrinsics, image, depth, parts
         )
         movers = {int(number): body for number, body in zip(self.numbers, bodies, strict=True) if number}
         labels = self.numbers[self.owner].astype(np.uint16).take(parts)
+        image *= 255
         return View(
-            (255 * image).clip(0, 255).astype(np.uint8), depth, labels, pose, movers, parts, part_poses
+            image.clip(0, 255, image).astype(np.uint8), depth, labels, pose, movers, parts, part_poses
+        )
+
+    def _packed_light(self, R_scene_camera: np.ndarray, corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """As the ray caster takes the light and its casters. `corners` is N×3×8, in the camera's frame."""
+        sun, shadow, casters, reflected = self.light
+        way = sun @ R_scene_camera / np.linalg.norm(sun)
+        across = np.linalg.svd(way[None])[2][1:]
+        outlines = across @ corners[list(casters)]
+        return (
+            np.hstack([way, across.ravel(), shadow, R_scene_camera.ravel(), reflected], dtype=np.float32),
+            np.column_stack([casters, outlines.min(2), outlines.max(2)]).astype(np.float32),
         )

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from dynvo.camera import Camera
+from dynvo.imaging.filters import to_grey
 from dynvo.scenes.scene import View
 
 
@@ -30,7 +31,26 @@ class Sensor:
         """Each view's image and inverse depth. All are blurred by the motion from the first to the second."""
         ahead = views[0].motions_to(views[1])[0] @ [0, 0, views[0].typical_depth, 1]  # part 0 is static
         flow = camera.fx * ahead[:2] / max(ahead[2], 0.1)
-        return [(self.image(view.image, flow), self.inverse_depth(view.depth)) for view in views]
+        frames = [(self.image(view.image, flow), self.inverse_depth(view.depth)) for view in views]
+        if self.stereo and self.roughness:
+            least = self.rng.uniform(-1, 2.5) * self.grain
+            frames = [(image, self._unmatched(image, depth, least)) for image, depth in frames]
+        return frames
+
+    def expose(self, perfect: np.ndarray) -> None:
+        """Sets the gain for this image as automatic exposure does, and not always well."""
+        level = np.mean((perfect[::8, ::8] / 255) ** self.gamma) + 0.01
+        self.gain = (0.4 / level) ** 0.8 * np.exp(self.rng.normal(0, 0.3))
+
+    def _unmatched(self, image: np.ndarray, inverse_depth: np.ndarray, least: float) -> np.ndarray:
+        """Where the slope of the brightness is under `least`, stereo matching guesses or gives up."""
+        slopes = cv2.blur(
+            cv2.absdiff(*(to_grey(image[:, n:][:, : image.shape[1] - 2]) for n in (0, 2))), (7, 7)
+        )
+        blank = np.pad(slopes < least, ((0, 0), (1, 1)), "edge")
+        wander = self.noise(blank.shape, 24)
+        guess = cv2.blur(inverse_depth, (31, 9)) * (1 + 0.1 * wander) * (np.abs(wander) < 1)
+        return np.where(blank, guess, inverse_depth)
 
     def image(self, perfect: np.ndarray, flow: np.ndarray) -> np.ndarray:
         """uint8, grey or RGB, blurred along `flow`: the view's motion (x, y) in pixels a frame."""

@@ -6,8 +6,10 @@ import pytest
 from benchmarks import small_scene, true_motion
 
 from dynvo.camera import Camera
+from dynvo.datasets.pairs import points_of
 from dynvo.scenes.layouts import Layout
-from dynvo.scenes.scene import Body, Part, Path, Scene
+from dynvo.scenes.mixture import draw_scene
+from dynvo.scenes.scene import GLOSS, Body, Light, Part, Path, Scene
 from dynvo.scenes.sensors import Sensor
 from dynvo.scenes.textures import texture_bank
 
@@ -108,3 +110,33 @@ def test_a_sensor_leaves_holes_and_noise_round_the_true_depth(stereo):
     assert 0.005 < (inverse_depth == 0).mean() < 0.4
     assert abs(np.median(errors)) < 0.01 and 1e-4 < np.median(np.abs(errors)) < 0.03
     assert np.corrcoef(image.ravel(), views[0].image.ravel())[0, 1] > 0.8
+
+
+def test_a_shadow_falls_where_the_ball_hides_the_sun():
+    scene = ball_before_a_wall(Path())
+    lit = scene.render(0)
+    scene.light = Light(sun := np.array([0.6, 0, -0.8]), shadow=0.5, casters=[1])
+    kept = scene.render(0).image.sum(-1) / lit.image.sum(-1)
+    from_ball = points_of(CAMERA, lit.depth) - [0, 0, 3]
+    off_axis, wall = np.linalg.norm(np.cross(from_ball, sun), axis=-1), lit.labels == 0
+    assert (wall & (off_axis < 0.4)).sum() > 100
+    assert np.median(kept[wall & (off_axis < 0.4)]) < 0.8
+    assert np.quantile(np.abs(kept[wall & (off_axis > 0.6)] - 1), 0.95) < 0.02
+
+
+def test_a_reflection_stays_behind_when_a_glossy_wall_slides():
+    def change(gloss):
+        wall = Body(Path((0, 0, 6), velocity=(1, 0, 0)), [Part((50, 50, 1))], 0.05)
+        scene = Scene(CAMERA, SIZE, Path(), [wall], texture_bank(5), np.random.default_rng(0))
+        scene.looks[:, GLOSS] = gloss
+        first, second = (scene.render(time).image.astype(float) for time in (0, 0.5))
+        return np.abs(second[:, 10:] - first[:, :-10]).mean()  # 0.5 m at 5 m is 10 pixels
+
+    assert change(0) < 1 and change(0.5) > 3
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_training_scene_encloses_its_camera(seed):
+    scene = draw_scene(seed % 2 == 0, (96, 160), texture_bank(5), np.random.default_rng(seed))
+    for view in scene.render(0), scene.render(0.1):
+        assert view.image.shape == (96, 160, 3) and ((view.depth > 0) & (view.depth < 5000)).all()

@@ -23,5 +23,5 @@ void dynvo::bind_images(nanobind::module_& m) {
   define(m, "match_sigmas", stereo::sigmas, "peak_ratio", "distinct", "sigma", "out", "threads");
   define(m, "refine_disparity", subpixel::refine, "left", "right", "given", "step", "min_neighbours", "blank", "least",
          "stretch", "column_offsets", "row_offsets", "refined", "threads");
-  define(m, "render", raycast::render, "shapes", "textures", "side", "intrinsics", "image", "depth", "numbers");
+  define(m, "render", raycast::render, "shapes", "light", "casters", "textures", "side", "intrinsics", "image", "depth", "numbers");
 }
