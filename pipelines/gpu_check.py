@@ -118,19 +118,19 @@ class Checks:
     def training(self) -> Iterator[Row]:
         starts = {"lite": "lite"} | ({} if self.quick else {"laplacian": str(self.checkpoint("laplacian"))})
         for name, start in starts.items():
-            settings = Training(start_from=start, size=(64, 96), iterations=2, steps=2, batch=2, photos=False)
+            settings = Training(start_from=start, size=(64, 96), iterations=2, steps=6, batch=2, photos=False)
             before, after = weights.load(start), weights.load(start)
             trainer = Trainer(
                 after,
                 settings.model_copy(update={"architecture": after.architecture}),
                 ProcessGroup(self.device),
             )
-            for step, batch in enumerate(Batches(trainer.settings).starting_at(0)):
+            for step, batch in enumerate(Batches(trainer.settings).starting_at(0, self.device)):
                 trainer.learn(batch, step)
             # A step is dropped if its gradient is not finite, and Adam does not move where it is zero.
             moved = (after.fnet.conv2.weight.cpu() - before.fnet.conv2.weight).abs().max().item()
             verdict: Literal["ok", "FAILED"] = "ok" if moved > 1e-6 else "FAILED"
-            yield Row(f"{name}: change of the encoder's weights in two steps", moved, "> 1e-06", verdict)
+            yield Row(f"{name}: change of the encoder's weights in six steps", moved, "> 1e-06", verdict)
 
     def demo(self) -> Iterator[Row]:
         scene = demo_scene()

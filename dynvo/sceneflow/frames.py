@@ -38,7 +38,10 @@ def prepare(image: np.ndarray, inverse_depth: np.ndarray, architecture: Architec
     image, inverse_depth = whole_cells(image, inverse_depth)
     grey = blur(to_grey(image))
     if architecture.traits.colour:
-        planes = ((np.atleast_3d(image) / np.float32(255) - MEAN) / STD).transpose(2, 0, 1)
+        planes = np.empty((3, *grey.shape), np.float32)
+        np.copyto(planes, np.atleast_3d(image).transpose(2, 0, 1))
+        planes -= 255 * MEAN[:, None, None]
+        planes *= 1 / (255 * STD[:, None, None])
     else:
         planes = local_contrast(grey)[None]
     inverse_depth = fill_holes(inverse_depth)

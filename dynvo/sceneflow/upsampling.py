@@ -40,18 +40,22 @@ def sources_in_half(inverse_depth: np.ndarray) -> np.ndarray:
 
 
 class Upsampler:
-    """Takes B×h×w×C maps to B×h×w×P×C, at the P `places` among each cell's 64 pixels."""
+    """Takes B×h×w×C maps to B×h×w×P×C, at all of each cell's 64 pixels or at its B×P `places`."""
 
-    def __init__(
-        self, network: Raft3D, frame: Encoded, step: Step, places: Tensor | slice = slice(None)
-    ) -> None:
+    def __init__(self, network: Raft3D, frame: Encoded, step: Step, places: Tensor | None = None) -> None:
         self.edge_aware, update = network.architecture.traits.edge_aware_upsampling, network.update_block
-        logits = (
-            update.read(update.mask, step.hidden.permute(0, 3, 1, 2)).unflatten(-1, (9, -1))[..., places].mT
-        )
+
+        def chosen(pixels: Tensor) -> Tensor:
+            if places is None:
+                return pixels
+            return pixels.gather(
+                3, places[:, None, None, :, None].expand(*pixels.shape[:3], -1, pixels.shape[4])
+            )
+
+        logits = chosen(update.read(update.mask, step.hidden.permute(0, 3, 1, 2)).unflatten(-1, (9, -1)).mT)
         if self.edge_aware:  # a pixel prefers the cells at its own depth
             inverse_depth = frame.inverse_depth[..., None]
-            own = by_cell(inverse_depth)[..., places, :]
+            own = chosen(by_cell(inverse_depth))
             apart = (own.abs() / self._neighbours(centres(inverse_depth)).mT.abs()).log().abs()
             logits = logits - (own > 0) * (10 * apart).clamp(max=4)
         self.weights = logits.softmax(-1)

@@ -8,19 +8,23 @@ import re
 import signal
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 from threading import Timer
 
 import cv2
 import numpy as np
+import torch
 from torch.utils.data import DataLoader, Dataset, default_collate
 
 from dynvo.datasets import flyingthings, kitti_scene_flow
 from dynvo.datasets.text import read_lines
 from dynvo.errors import ConfigError, DynvoError, InputError
-from dynvo.training.samples import Sample, generated_sample, stored_sample
+from dynvo.training.samples import Sample, each_tensor, generated_sample, stored_sample
 from dynvo.training.settings import Training
 
+LAG = 100  # steps between the uses of a pair
+CPU = torch.device("cpu")
 GRACE = 10.0  # seconds that a worker has after SIGTERM, to hand over the batch that the trainer waits for
 
 
@@ -28,9 +32,12 @@ class Batches(Dataset):
     """One process's share of each step's batch."""
 
     def __init__(self, settings: Training, rank: int = 0, processes: int = 1) -> None:
-        if settings.batch % processes:
-            raise ConfigError(f"a batch of {settings.batch} cannot be split over {processes} processes")
-        share = settings.batch // processes
+        if settings.batch % (processes * settings.reuse):
+            raise ConfigError(
+                f"a batch of {settings.batch} cannot be split over {processes} processes "
+                f"and a reuse of {settings.reuse}"
+            )
+        share = settings.batch // processes // settings.reuse
         self.settings, self.share = settings, range(rank * share, (rank + 1) * share)
         self.stored = _stored_pairs(settings)
 
@@ -43,17 +50,36 @@ class Batches(Dataset):
         return stored_sample(self.stored[order[place]].read(), self.settings, rng)
 
     def __getitem__(self, step: int) -> Sample | Exception:
+        """The pairs that are new in this step."""
+        first = step * self.settings.batch // self.settings.reuse
         try:
-            return default_collate([self.sample(step * self.settings.batch + n) for n in self.share])
+            return default_collate([self.sample(first + n) for n in self.share])
         except (DynvoError, OSError) as error:
             return error  # raised in a worker, it would arrive with a traceback in its message
 
-    def starting_at(self, step: int) -> Iterator[Sample]:
-        steps, workers = range(step, self.settings.steps), self.settings.workers
-        for batch in DataLoader(self, None, sampler=steps, num_workers=workers, worker_init_fn=_begin_worker):
-            if isinstance(batch, Exception):
-                raise batch
-            yield batch
+    def starting_at(self, start: int, device: torch.device = CPU) -> Iterator[Sample]:
+        """With `reuse`, a batch also has the pairs of some earlier steps (data echoing)."""
+        settings, kept = self.settings, dict[int, Sample]()
+        steps = range(start, settings.steps)
+        parts = [[(step - n * LAG) % (step + 1) for n in range(settings.reuse)] for step in steps]
+        order = list(dict.fromkeys(chain(*parts)))
+        loader = DataLoader(
+            self,
+            None,
+            sampler=order,
+            num_workers=settings.workers,
+            worker_init_fn=_begin_worker,
+            pin_memory=device.type == "cuda",
+        )
+        made = zip(order, loader, strict=True)
+        for step, wanted in zip(steps, parts, strict=True):
+            while not all(number in kept for number in wanted):
+                number, pairs = next(made)
+                if isinstance(pairs, Exception):
+                    raise pairs
+                kept[number] = each_tensor(lambda tensor: tensor.to(device, non_blocking=True), pairs)
+            yield each_tensor(lambda *tensors: torch.cat(tensors), *(kept[number] for number in wanted))
+            kept.pop(step - (settings.reuse - 1) * LAG, None)
 
 
 def _begin_worker(_: int) -> None:

@@ -53,7 +53,7 @@ def train(
             on_save(rows[-1])
 
         totals, skipped = torch.zeros(()), 0
-        for batch in batches.starting_at(step):
+        for batch in batches.starting_at(step, group.device):
             figures = trainer.learn(batch, step)
             step += 1
             skipped = skipped + 1 if figures["skipped"] else 0
@@ -87,7 +87,7 @@ def _resume(out: Path, settings: Training, group: ProcessGroup) -> tuple[int, Tr
     weights.require_fit(state.network, network.state_dict(), f"{out / CHECKPOINT}: cannot be resumed")
     network.load_state_dict(state.network)
     trainer = Trainer(network, settings.model_copy(update={"architecture": state.architecture}), group)
-    trainer.restore(state.moments)
+    trainer.optimiser.restore(state.moments)
     return state.step, trainer
 
 
@@ -112,6 +112,6 @@ def _save(out: Path, trainer: Trainer, rows: list[curves.Row]) -> None:
     curves.write_rows(out, rows)
     curves.plot_rows(out, rows)
     weights.save(network, out / WEIGHTS, rows[-1] | {"training": settings.model_dump()})
-    moments = trainer.optimiser.state_dict()["state"]
+    moments = trainer.optimiser.moments()
     state = Checkpoint(int(rows[-1]["step"]), network.architecture, network.state_dict(), moments)
     checkpoint.write(out / CHECKPOINT, state, settings)

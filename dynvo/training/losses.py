@@ -8,17 +8,18 @@ from dynvo.imaging.grid import CELL
 from dynvo.sceneflow import se3
 from dynvo.sceneflow.maps import Encoded, Step
 from dynvo.sceneflow.network import Raft3D
-from dynvo.sceneflow.projection import backproject, centres, pixel_grid, project, sample
-from dynvo.sceneflow.upsampling import Upsampler, by_cell
+from dynvo.sceneflow.projection import backproject, pixel_grid, project, sample
+from dynvo.sceneflow.upsampling import Upsampler
 from dynvo.training.samples import Sample
 from dynvo.training.settings import Loss
 
 LONGEST_FLOW = 250  # pixels
 SHARPNESS = 5  # from correlations to logits
+SHIFTS = (0, 1), (1, 0), (3, -2), (2, 5)  # to the cells whose embeddings are compared
 
 
 class Truth:
-    """Where some pixels of a batch really go. Maps are B×M×N×C."""
+    """Where some pixels of a batch really go. Maps are B×M×N×C; estimates may have more axes before those."""
 
     def __init__(
         self, pixels: Tensor, depth: Tensor, field: Tensor, weight: Tensor, intrinsics: Tensor
@@ -36,7 +37,8 @@ class Truth:
 
     def mean(self, error: Tensor, exponent: float) -> Tensor:
         """Of the L1 norm. An exponent under 1 keeps large errors from drowning the fractions of a pixel."""
-        return (self.weight * ((error.abs().sum(-1) + 0.05) ** exponent - 0.05**exponent)).mean() / exponent
+        penalty = (error.abs().sum(-1) + 0.05) ** exponent - 0.05**exponent
+        return (self.weight * penalty).mean((-3, -2, -1)) / exponent
 
 
 def matching_loss(first: Encoded, second: Encoded, truth: Truth) -> Tensor:
@@ -51,62 +53,67 @@ def matching_loss(first: Encoded, second: Encoded, truth: Truth) -> Tensor:
     return -(right * (truth.valid & ((at >= 0) & (at <= cells[-1, -1])).all(-1))).mean()
 
 
-def embedding_loss(embedding: Tensor, truth: Truth) -> Tensor:
-    """Cross-entropy of affinities against whether a neighbour's true motion also suits the cell."""
-    total, shifts = embedding.new_zeros(()), ((0, 1), (1, 0), (3, -2), (2, 5))
-    for shift in shifts:
-        error_px = truth.error(truth.field.roll(shift, (1, 2))).nan_to_num()[..., :2].norm(dim=-1)
-        same = (-error_px.square()).exp()
-        distance = (embedding - embedding.roll(shift, (1, 2))).square().sum(-1) + 1e-3
-        log_same = functional.logsigmoid(-distance) + 0.6931
-        total = total - (truth.weight * (same * log_same + 2 * (1 - same) * (-log_same.expm1()).log())).mean()
-    return total / len(shifts)
+def _neighbours(cells: Tensor) -> Tensor:
+    """A …×h×w×C map at each of SHIFTS, on a new first axis."""
+    return torch.stack([cells.roll(shift, (-3, -2)) for shift in SHIFTS])
+
+
+def embedding_losses(embeddings: Tensor, truth: Truth) -> Tensor:
+    """Cross-entropy of affinities against whether a neighbour's true motion also suits the cell.
+
+    `embeddings` is I×B×h×w×C, and there is a loss for each of those iterations.
+    """
+    error_px = truth.error(_neighbours(truth.field)).nan_to_num()[..., :2].norm(dim=-1)
+    same = (-error_px.square()).exp()[:, None]
+    distance = (embeddings - _neighbours(embeddings)).square().sum(-1) + 1e-3
+    log_same = functional.logsigmoid(-distance) + 0.6931
+    entropy = same * log_same + 2 * (1 - same) * (-log_same.expm1()).log()
+    return -(truth.weight * entropy).mean((0, 2, 3, 4))
 
 
 def sequence_loss(
     network: Raft3D, first: Encoded, second: Encoded, steps: list[Step], batch: Sample, weights: Loss
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """The loss, and figures to log: NaN for those that this batch has no pixels for."""
-    device = batch.depth.device
-    pixels = pixel_grid(batch.depth.shape[1], batch.depth.shape[2], device)[None]
-    cells = pixel_grid(pixels.shape[1] // CELL, pixels.shape[2] // CELL, device)
-    places = torch.randperm(CELL * CELL)[: weights.pixels_per_cell]
-    at, depth, field = (
-        by_cell(m)[:, :, :, places].flatten(2, 3) for m in (pixels, batch.depth[..., None], batch.field)
-    )
-    fine = Truth(at, depth[..., 0], field, batch.weight.repeat_interleave(len(places), 2), batch.intrinsics)
-    coarse = Truth(
-        centres(pixels), centres(batch.depth), centres(batch.field), batch.weight, batch.intrinsics
-    )
+    device, places = batch.depth.device, batch.places
+    cells = pixel_grid(batch.depth.shape[1], batch.depth.shape[2], device)
+    pixels = CELL * cells[:, :, None] + torch.stack([places % CELL, places // CELL], -1)[:, None, None]
+    maps = pixels, batch.depth, batch.field, batch.weight[..., None].expand_as(batch.depth)
+    coarse = Truth(*(m[:, :, :, 0] for m in maps), batch.intrinsics)  # type: ignore[call-arg]
+    fine = Truth(*(m[:, :, :, 1:].flatten(2, 3) for m in maps), batch.intrinsics)  # type: ignore[call-arg]
 
-    def flow_loss(truth: Truth, field: Tensor) -> Tensor:
-        error = truth.error(field)
-        depth_loss = truth.mean(weights.inverse_depth * error[..., 2:], weights.exponent)
-        return weights.flow * truth.mean(error[..., :2], weights.exponent) + depth_loss
+    def flow_losses(truth: Truth, fields: Tensor, revised: Tensor) -> Tensor:
+        error = truth.error(fields)
+        return (
+            weights.flow * truth.mean(error[..., :2], weights.exponent)
+            + truth.mean(weights.inverse_depth * error[..., 2:], weights.exponent)
+            + weights.revision * truth.mean(revised - truth.flow, weights.exponent)
+        )
 
-    loss = torch.zeros((), device=device)
-    for step in steps:
-        loss = weights.decay * loss
-        revised = CELL * (step.target[..., :2] - cells)
-        # With a loss on the cells themselves, only the last iteration need teach the upsampling.
-        if step is steps[-1] or not weights.coarse:
-            upsample = Upsampler(network, first, step, places)
-            loss = loss + flow_loss(fine, upsample.field(step.field).flatten(2, 3))
-            loss = loss + weights.revision * fine.mean(
-                upsample(revised).flatten(2, 3) - fine.flow, weights.exponent
-            )
-        if weights.coarse:
-            loss = loss + weights.coarse * flow_loss(coarse, step.field)
-            loss = loss + weights.coarse * weights.revision * coarse.mean(
-                revised - coarse.flow, weights.exponent
-            )
-        if weights.embedding:
-            loss = loss + weights.embedding * embedding_loss(step.embedding, coarse)
+    # The iterations lie along a first axis, since a GPU's time goes by the number of operations.
+    fields, targets, _, embeddings = (torch.stack(m) for m in list(zip(*steps, strict=True))[:4])
+    revised = CELL * (targets[..., :2] - cells)
+    decays = weights.decay ** torch.arange(len(steps) - 1, -1, -1, device=device)
+    # With a loss on the cells themselves, only the last iteration need teach the upsampling.
+    taught = slice(-1 if weights.coarse else 0, None)
+    each = zip(steps[taught], torch.cat([se3.log(fields[taught]), revised[taught]], -1), strict=True)
+    upsampled = torch.stack([Upsampler(network, first, step, places[:, 1:])(m) for step, m in each])
+    twists, flows = upsampled.flatten(3, 4).split([6, 2], -1)
+    loss = (decays[taught] * flow_losses(fine, se3.exp(twists), flows)).sum()
+    if weights.coarse:
+        loss = loss + weights.coarse * (decays * flow_losses(coarse, fields, revised)).sum()
+    if weights.embedding:
+        loss = loss + weights.embedding * (decays * embedding_losses(embeddings, coarse)).sum()
     if weights.matching:
         loss = loss + weights.matching * matching_loss(first, second, coarse)
 
-    with torch.no_grad():
+    with torch.no_grad():  # with NaN for masks, since a selection would wait for the device
         error_px = coarse.error(steps[-1].field)[..., :2].norm(dim=-1).nan_to_num()
-        movers, error_px = error_px[coarse.weight > 1].mean(), error_px[coarse.valid]
-        figures = {"error_px": error_px.mean(), "median_px": error_px.median(), "movers_px": movers}
-    return loss, {"loss": loss.detach()} | figures | {"under_1px": (error_px < 1).float().mean()}
+        known = error_px.masked_fill(~coarse.valid, torch.nan)
+        figures = {
+            "error_px": known.nanmean(),
+            "median_px": known.flatten().nanmedian(0).values,
+            "movers_px": error_px.masked_fill(coarse.weight <= 1, torch.nan).nanmean(),
+            "under_1px": (known < 1).sum() / coarse.valid.sum(),
+        }
+    return loss, {"loss": loss.detach()} | figures

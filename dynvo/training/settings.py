@@ -44,6 +44,7 @@ class Training(Settings):
     start_from: str | None = None
     radius: PositiveInt | None = None
     context_from: str | None = "timm/resnet50.a1_in1k"
+    frozen_context: bool = False
 
     data: Literal["generated", "flyingthings3d", "kitti"] = "generated"
     folder: str | None = None
@@ -60,8 +61,9 @@ class Training(Settings):
     loss: Loss = Loss()
     steps: PositiveInt = 200_000
     batch: PositiveInt = 4
+    reuse: PositiveInt = 1
     iterations: PositiveInt = 12
-    optimiser: Literal["adamw", "adam"] = "adamw"
+    optimiser: Literal["adamw", "adam", "muon"] = "adamw"
     schedule: Literal["plateau", "one_cycle"] = "plateau"
     rate: PositiveFloat = 2e-4
     weight_decay: NonNegativeFloat = 1e-5

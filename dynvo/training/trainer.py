@@ -5,15 +5,20 @@ import math
 import torch
 from torch import Tensor, nn
 
+from dynvo.sceneflow.cuda.graphs import can_record
 from dynvo.sceneflow.maps import Encoded
 from dynvo.sceneflow.network import Raft3D
 from dynvo.sceneflow.precision import has_bfloat16
 from dynvo.training.losses import sequence_loss
+from dynvo.training.optimisers import Optimiser
 from dynvo.training.process_group import ProcessGroup
-from dynvo.training.samples import Sample
+from dynvo.training.samples import Sample, each_tensor
 from dynvo.training.settings import Training
 
 AUTHORS_PIXELS = 4 * 256 * 960  # in the smaller of their two batches
+WARM_UP = 3  # steps before a GPU's are recorded: libraries and the optimiser set themselves up in them
+
+Figures = dict[str, Tensor]
 
 
 class Objective(nn.Module):
@@ -25,12 +30,8 @@ class Objective(nn.Module):
 
     def forward(self, batch: Sample) -> tuple[Tensor, dict[str, Tensor]]:
         network, settings = self.network, self.settings
-        device = next(network.parameters()).device
-        frames = [
-            torch.cat([*map(torch.as_tensor, two)]).to(device)
-            for two in zip(batch.first, batch.second, strict=True)
-        ]
-        batch = Sample(batch.first, batch.second, *(tensor.to(device) for tensor in batch[2:]))
+        device = batch.depth.device
+        frames = each_tensor(lambda *two: torch.cat(two).float(), batch.first, batch.second)
         mixed = has_bfloat16(device) if settings.precision == "auto" else settings.precision == "bfloat16"
         with torch.autocast(device.type, torch.bfloat16, mixed):
             both = network.encode(*frames)
@@ -56,36 +57,56 @@ class Trainer:
     def __init__(self, network: Raft3D, settings: Training, group: ProcessGroup) -> None:
         self.network, self.settings, self.group = network, settings, group
         network.train().to(group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        if settings.frozen_context and network.architecture.traits.resnet_context:
+            for name, parameter in network.cnet.named_parameters():
+                parameter.requires_grad_(name.startswith("uconv"))
         self.objective = group.parallel(Objective(network, settings))
-        kind, beta2 = (
-            (torch.optim.AdamW, 0.99) if settings.optimiser == "adamw" else (torch.optim.Adam, 0.999)
-        )
-        self.optimiser = kind(
-            network.parameters(), betas=(0.9, beta2), weight_decay=settings.weight_decay, fused=True
-        )
+        self.optimiser = Optimiser(network, settings)
         # The official heads drop gradient entries over a fixed size, and a mean over fewer pixels has larger
         # ones. Sent back at the size that it has in the authors' batches, a small batch keeps its gradient.
         share = min(1, settings.batch * math.prod(settings.size) / AUTHORS_PIXELS) / group.size
         self.loss_scale = share if network.architecture.traits.gradient_limit else 1
+        # Launching a step's thousands of small kernels takes longer than running them.
+        self._stream = (
+            torch.cuda.Stream(group.device) if can_record(group.device) and group.size == 1 else None
+        )
+        self._recording: tuple[torch.cuda.CUDAGraph, Sample, Figures] | None = None
+        self._launched = 0
 
-    def restore(self, moments: dict[int, dict[str, Tensor]]) -> None:
-        self.optimiser.load_state_dict(self.optimiser.state_dict() | {"state": moments})
-        # The fused update walks memory in order, so each moment must be laid out as its parameter is.
-        for parameter, state in self.optimiser.state.items():
-            for name in ("exp_avg", "exp_avg_sq"):
-                state[name] = torch.empty_like(parameter).copy_(state[name])
+    def learn(self, batch: Sample, step: int) -> Figures:
+        """Gives this process's figures. A step whose gradient is not finite changes no weight."""
+        self.optimiser.set_rate(learning_rate(self.settings, step))
+        if self._stream is None:
+            return self._step(batch)
+        with torch.cuda.device(self.group.device):
+            return self._replay(batch, self._stream)
 
-    def learn(self, batch: Sample, step: int) -> dict[str, Tensor]:
-        """Gives this process's figures. A step whose gradient is not finite changes nothing."""
-        torch.manual_seed(self.settings.seed + step)
+    def _step(self, batch: Sample) -> Figures:
+        self.network.zero_grad()
         loss, figures = self.objective(batch)
-        self.optimiser.zero_grad()
         (loss * self.loss_scale).backward()
-        for parameter in self.network.parameters():
-            if parameter.grad is not None and self.loss_scale != 1:
-                parameter.grad /= self.loss_scale
-        finite = nn.utils.clip_grad_norm_(self.network.parameters(), 1).isfinite()
-        if finite:
-            self.optimiser.param_groups[0]["lr"] = learning_rate(self.settings, step)
-            self.optimiser.step()
-        return figures | {"skipped": (~finite).float()}
+        if self.loss_scale != 1:
+            torch._foreach_div_(
+                [p.grad for p in self.network.parameters() if p.grad is not None], self.loss_scale
+            )
+        skipped = (~nn.utils.clip_grad_norm_(self.network.parameters(), 1).isfinite()).float()
+        self.optimiser.step(skipped)
+        return figures | {"skipped": skipped}
+
+    def _replay(self, batch: Sample, stream: torch.cuda.Stream) -> Figures:
+        """`_step` as a CUDA graph."""
+        if self._launched < WARM_UP:
+            self._launched += 1
+            torch.cuda.synchronize()
+            with torch.cuda.stream(stream):
+                figures = self._step(batch)
+            torch.cuda.synchronize()
+            return figures
+        if self._recording is None:
+            graph, held = torch.cuda.CUDAGraph(), each_tensor(Tensor.clone, batch)
+            with torch.cuda.graph(graph, stream=stream, capture_error_mode="thread_local"):
+                self._recording = graph, held, self._step(held)
+        graph, held, figures = self._recording
+        each_tensor(Tensor.copy_, held, batch)
+        graph.replay()
+        return {name: value.clone() for name, value in figures.items()}

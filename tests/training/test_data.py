@@ -13,6 +13,7 @@ from dynvo.datasets import flyingthings, kitti_scene_flow
 from dynvo.datasets.pairs import Pair
 from dynvo.errors import InputError
 from dynvo.sceneflow.projection import pixel_grid
+from dynvo.sceneflow.upsampling import by_pixel
 from dynvo.training.augmentation import augment
 from dynvo.training.batches import Batches
 from dynvo.training.losses import Truth
@@ -80,6 +81,8 @@ def test_a_samples_truth_is_the_true_flow_however_wrong_its_depth(tmp_path):
     sample = Batches(settings).sample(0)
     top = round(CAMERA.cy - float(sample.intrinsics[3]))
     points, moved, flow = (values[top : top + 48] for values in true_motion(CAMERA, *views))
+    depth, field = (by_pixel(m[None, :, :, 1:])[0] for m in (sample.depth[..., None], sample.field))
+    sample = sample._replace(depth=depth[..., 0], field=field)
     maps = (values[None] for values in (sample.depth, sample.field, torch.ones(1), sample.intrinsics))
     truth = Truth(pixel_grid(48, 96, torch.device("cpu")), *maps)
     known = truth.valid[0].numpy()

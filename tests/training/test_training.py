@@ -20,6 +20,7 @@ from dynvo.sceneflow import weights
 from dynvo.sceneflow.architecture import LAPLACIAN, PLAIN
 from dynvo.training import train
 from dynvo.training.batches import Batches
+from dynvo.training.optimisers import orthogonalised
 from dynvo.training.process_group import ProcessGroup
 from dynvo.training.settings import Training
 from dynvo.training.start import first_network
@@ -59,8 +60,10 @@ def curve(folder):
 
 
 @pytest.mark.slow
-def test_a_time_budget_stops_a_run_that_then_goes_on_exactly(config, tmp_path):
-    path = config(steps=3, warm_starts=0.5, loss={"pixels_per_cell": 4, "embedding": 1, "matching": 1})
+@pytest.mark.parametrize("more", [{}, {"optimiser": "muon", "reuse": 2}])
+def test_a_time_budget_stops_a_run_that_then_goes_on_exactly(config, tmp_path, more):
+    loss = {"pixels_per_cell": 4, "embedding": 1, "matching": 1}
+    path = config(steps=3, warm_starts=0.5, loss=loss, **more)
     train(path, tmp_path / "whole")
     for _ in range(4):  # once more than there are steps
         result = train(path, tmp_path / "parts", minutes=0)
@@ -327,3 +330,21 @@ def test_a_run_that_diverges_says_so(config, things, tmp_path):
 def test_a_batch_must_split_evenly():
     with pytest.raises(ConfigError, match="4 cannot be split over 3"):
         Batches(Training(), 0, 3)
+
+
+@pytest.mark.parametrize("shape", [(16, 72), (48, 20)])
+def test_muons_update_keeps_the_gradients_directions_and_evens_their_sizes(shape):
+    torch.manual_seed(0)
+    gradient = torch.randn(shape) * torch.logspace(0, -1, shape[0])[:, None]
+    left, _, right = torch.linalg.svd(gradient, full_matrices=False)
+    seen = left.T @ orthogonalised(gradient) @ right.T
+    assert (seen - seen.diag().diag()).abs().max() < 1e-3
+    assert 0.6 < seen.diag().min() < seen.diag().max() < 1.25
+
+
+def test_a_reused_pair_comes_again_after_the_lag(config, things, monkeypatch):
+    monkeypatch.setattr("dynvo.training.batches.LAG", 2)
+    batches = Batches(read_yaml(config(steps=5, reuse=2, **things), Training, "training"))
+    images = [batch.first.grey for batch in batches.starting_at(0)]
+    assert all(torch.equal(images[step][1], images[step - 2][0]) for step in (2, 3, 4))
+    assert len({image[0].numpy().tobytes() for image in images}) == 5

@@ -15,6 +15,10 @@ MAX_GRAPHS = 16  # each holds its inputs and outputs; further shapes are launche
 Work = Callable[..., tuple[Tensor, ...]]
 
 
+def can_record(device: torch.device) -> bool:
+    return device.type == "cuda" and os.environ.get("DYNVO_CUDA_GRAPHS") != "0"
+
+
 class _Recording(NamedTuple):
     graph: torch.cuda.CUDAGraph
     inputs: list[Tensor]
@@ -26,7 +30,7 @@ class Graphs:
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
-        self.enabled = device.type == "cuda" and os.environ.get("DYNVO_CUDA_GRAPHS") != "0"
+        self.enabled = can_record(device)
         self.met: set[Hashable] = set()
         self.recordings: dict[Hashable, _Recording] = {}
         # They share a stream and its memory, which is safe because each replay's outputs are copied at once.
