@@ -1,7 +1,7 @@
 """Which rigid motion is the world's, judged with a memory of what has stood still."""
 
 from functools import cache
-from math import exp
+from math import exp, hypot
 from typing import NamedTuple
 
 import cv2
@@ -10,6 +10,7 @@ import numpy as np
 from dynvo.direct.alignment import PLAIN, Alignment, align
 from dynvo.direct.frame import Frame
 from dynvo.direct.samples import select_samples
+from dynvo.geometry.pinhole import orbit
 from dynvo.geometry.planes import is_flat
 from dynvo.segmentation.clusters import Clusters
 from dynvo.segmentation.evidence import Evidence
@@ -33,6 +34,7 @@ OCCLUDING, SIZEABLE = 0.3, 0.03  # shares of the view
 MIN_BACKING, MIN_AGREEMENT = 0.01, 0.05  # shares of the view
 MIN_INLIER_RATIO = 0.22  # by chance, up to half as many agree
 ROUGH = 1.5  # times the usual error of the static cells' flow
+SURPRISE = 2  # pixels by which a translation differs from the predicted one
 FLOW_WEIGHT = 0.3  # 1/pixels², of the network's motion as a prior: on blank walls it follows passers-by
 BRIGHTNESS_NOISE = 0.1  # between neighbouring frames, which look more alike than a frame and a keyframe
 PASSES = [(2, 4, 3), (1, 2, 3), (0, 1, 4)]
@@ -136,13 +138,15 @@ class StaticCluster(NamedTuple):
         return np.minimum(4 * self.belief + 0.3, 1) * (1 - 0.9 * self.evidence.moves)
 
 
-def refine_cluster(flow: Flow, motion: np.ndarray, members: np.ndarray, belief: np.ndarray) -> StaticCluster:
-    """Takes a cluster for the world, and aligns it on its own pixels."""
+def refine_cluster(
+    flow: Flow, motion: np.ndarray, members: np.ndarray, belief: np.ndarray, by_flow: bool = True
+) -> StaticCluster:
+    """Takes a cluster for the world, and aligns it on its own pixels. Its flow may first refit the motion."""
     frame, backing = flow.frame, members * belief
     mean_inverse_depth = frame.mean_inverse_depth
     # Cells beside a mover are dragged along with it.
     weights = cv2.erode(backing.reshape(frame.grid), NEIGHBOURS).ravel()
-    motion = flow.fit(motion, weights)
+    motion = flow.fit(motion, weights) if by_flow else motion
     prior = FLOW_WEIGHT * frame.camera.fx**2 * np.diag([mean_inverse_depth**2] * 3 + [1] * 3)
     # A short baseline sees nothing but far points.
     far = min(FAR * frame.noise.inverse_depth, mean_inverse_depth / 2)
@@ -161,6 +165,21 @@ def refine_cluster(flow: Flow, motion: np.ndarray, members: np.ndarray, belief: 
     return StaticCluster(
         samples, found, belief, evidence, float(backing @ frame.measured) / len(backing), inlier_ratio
     )
+
+
+def _with_inertia(flow: Flow, world: StaticCluster, prediction: Prediction) -> StaticCluster:
+    """A narrow piece of the world fits a turn nearly as well as a shift, and the flow may mix them up.
+
+    A camera's velocity changes slowly, though its turning need not. So a surprising translation competes
+    with the predicted one, under the rotation that makes up for it.
+    """
+    motion, frame = world.alignment.motion, flow.frame
+    shift = (prediction.T_previous_camera - motion)[:3, 3] @ motion[:3, :3]  # in this camera
+    if hypot(*shift) * frame.mean_inverse_depth * frame.camera.fx < SURPRISE or not len(world.samples):
+        return world
+    start = motion @ orbit(world.samples[::8, :3], shift)
+    rival = refine_cluster(flow, start, world.members, world.belief, by_flow=False)
+    return rival if rival.is_valid and rival.evidence.agreement > world.evidence.agreement else world
 
 
 class StaticMemory:
@@ -202,6 +221,8 @@ class StaticMemory:
                 flow, world.alignment.motion, np.maximum(world.members, members[best]), belief
             )
             world = whole if whole.is_valid else world
+        if eligible[best] and prediction.reliable:
+            world = _with_inertia(flow, world, prediction)
         return world._replace(occluder=occluder)
 
     def update(self, world: StaticCluster, movers: np.ndarray, interval: float) -> None:

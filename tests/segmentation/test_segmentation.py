@@ -6,15 +6,17 @@ from tracking import SIZE, box
 
 from dynvo.direct.frame import Frame
 from dynvo.direct.noise import Noise
-from dynvo.geometry.pinhole import project
-from dynvo.geometry.se3 import to_field
+from dynvo.geometry.pinhole import orbit, project
+from dynvo.geometry.se3 import from_vector, to_field
 from dynvo.imaging.filters import blur, local_contrast, to_grey
 from dynvo.imaging.grid import CELL, CENTRE
 from dynvo.sceneflow.maps import Step
 from dynvo.scenes.demo import room
-from dynvo.segmentation.clusters import rigid_clusters
+from dynvo.segmentation.clusters import Clusters, rigid_clusters
 from dynvo.segmentation.evidence import Evidence
 from dynvo.segmentation.flow import Flow
+from dynvo.segmentation.prediction import Prediction
+from dynvo.segmentation.static import StaticMemory
 
 SCENE = room(
     [box((-0.7, 0, 2), (1.2, 0, 0), (0.7, 1.5, 0.3)), box((0.7, 0, 2.2), (-1, 0, 0), (0.7, 1.5, 0.3))],
@@ -63,3 +65,17 @@ def test_pixels_refute_a_flow_that_is_wrong():
     static = LABELS[::5] == 0
     assert np.median(evidence.residual_norm[::5][static]) > 4
     assert evidence.moves[::5][static].mean() < 0.1
+
+
+def test_inertia_tells_a_turn_from_a_shift_that_the_flow_took_it_for():
+    gap = ((LABELS == 0) & (np.abs(FRAME.cells[0] - 160) < 40) & (FRAME.cells[1] < 110)).astype(np.float32)
+    wrong = WORLD @ orbit(FRAME.points[gap > 0], np.array([0.4, 0, 0]))
+    flow, clusters = flow_of(np.tile(wrong, (len(gap), 1, 1))), Clusters(wrong[None], gap[None])
+    turned = WORLD @ from_vector(np.array([0, 0, 0, 0, 0.1, 0]))  # only its translation is right
+    errors = []
+    for reliable in (False, True):
+        memory = StaticMemory(FRAME)
+        memory.belief = gap
+        world = memory.choose(flow, clusters, Prediction(turned, np.full(2, np.inf), reliable, False))
+        errors.append(np.linalg.norm((world.alignment.motion - WORLD)[:3, 3]))
+    assert errors[0] > 0.05 and errors[1] < 0.01
