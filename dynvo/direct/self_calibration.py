@@ -13,13 +13,16 @@ MAX_FRAME_INFORMATION = 8  # that one frame may add, over the prior's
 
 
 class SelfCalibration:
-    def __init__(self, sigmas: list[float], min_sigma: float, kernel: Callable, stride: int = 1) -> None:
+    def __init__(
+        self, sigmas: list[float], min_sigma: float, kernel: Callable, stride: int = 1, trust: float = 1
+    ) -> None:
         """They start at 0, within their `sigmas`. `kernel` is one of csrc/tracking/calibration.h.
 
         Older frames fade, so that the first constant is never known better than `min_sigma`: cameras warm up.
+        `trust` is the share of the information so far that holds against a new frame.
         """
         self.prior, self.min_sigma = np.diag(np.power(sigmas, -2.0)), min_sigma
-        self.kernel, self.stride = kernel, stride
+        self.kernel, self.stride, self.trust = kernel, stride, trust
         self.values, self.information = np.zeros(len(sigmas)), np.zeros_like(self.prior)
 
     def learn(self, samples: np.ndarray, frame: Frame, motion: np.ndarray, given: np.ndarray | float) -> None:
@@ -31,5 +34,7 @@ class SelfCalibration:
         reduced = sums[6:-1, 6:] - sums[6:-1, :6] @ inverted(sums[:6, :6] + EYE6) @ sums[:6, 6:]
         # The most informative frames, as in a fast rotation, are also those that the model fits worst.
         reduced /= 1 + reduced[0, 0] / (MAX_FRAME_INFORMATION * self.prior[0, 0])
-        self.information += reduced[:, :-1] - self.information * min(reduced[0, 0] * self.min_sigma**2, 1)
-        self.values += OVER_RELAXATION * inverted(self.information + self.prior) @ reduced[:, -1]
+        self.information *= 1 - min(reduced[0, 0] * self.min_sigma**2, 1)
+        held = self.trust * (self.information + self.prior)
+        self.values += OVER_RELAXATION * inverted(held + reduced[:, :-1]) @ reduced[:, -1]
+        self.information += reduced[:, :-1]

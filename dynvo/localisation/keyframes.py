@@ -34,8 +34,12 @@ NEARBY = COARSE_TO_FINE[1:]
 # Passes for a depth sensor's links. With fewer, they only repeat the pose that they start at.
 THOROUGH = [(1, 2, 8), (0, 1, 12)]
 DEPTH_FIRST = (2, 8.0), (1, 4.0)  # levels, each with its sigma of brightness
-SMALL_JUMP = 0.1  # a change of view that a link may ask for. A larger one must be verified as a loop
-READOUT_SIGMA, MIN_READOUT_SIGMA = 0.03, 0.002  # seconds: at first, and at last
+# Changes of view that a link may ask for. A larger one must be verified as a loop.
+SAME_MINIMUM, LARGEST_JUMP = 0.02, 0.2
+READOUT_SIGMA, MIN_READOUT_SIGMA = 0.03, 0.001  # seconds: at first, and at last
+# Samples that the shear moves by over a pixel drop out, so a frame mostly confirms the readout that it was
+# aligned with. Trusted fully, the first frames would hold it at half its value for many seconds.
+READOUT_TRUST = 0.2
 ENOUGH_MEASUREMENTS = 6  # of one link. They share their errors, so more add little
 IDENTITY, EXACT = np.eye(4), np.zeros((6, 6))
 
@@ -71,7 +75,7 @@ class Keyframes:
         # Seconds from the top row's exposure to the bottom one's. A rotation shears a rolling shutter's
         # image, which looks like a translation of centimetres.
         self.readout = SelfCalibration(
-            [READOUT_SIGMA], MIN_READOUT_SIGMA, kernels.linearise_readout, stride=3
+            [READOUT_SIGMA], MIN_READOUT_SIGMA, kernels.linearise_readout, stride=3, trust=READOUT_TRUST
         )
 
     def add(
@@ -220,12 +224,18 @@ class Keyframes:
             match = self.match([keyframe], query, start, passes=FINE)
         elif keyframe.number >= len(self.submaps) - ONE_VISIT:
             match = self.match([keyframe], query, start, passes=THOROUGH)
-        else:  # the path may have drifted since
-            match = self.match_afresh(keyframe, query, start)
-            if (
-                view_change(inverse(start) @ match.T_world_camera, query.frame.mean_inverse_depth)
-                > SMALL_JUMP
-            ):
+        else:
+            return self._match_after_drift(keyframe, query, start)
+        return match if match.is_valid else None
+
+    def _match_after_drift(self, keyframe: Keyframe, query: Query, start: np.ndarray) -> Match | None:
+        """The cost has several minima along an orbit of the scene. The one with more support is taken."""
+        match = self.match_afresh(keyframe, query, start)
+        jump = view_change(inverse(start) @ match.T_world_camera, query.frame.mean_inverse_depth)
+        if jump > SAME_MINIMUM:
+            stayed = self.match([keyframe], query, start, passes=FINE)
+            match = max(stayed, match, key=lambda found: found.alignment.inliers.support)
+            if match is not stayed and jump > LARGEST_JUMP:
                 return None
         return match if match.is_valid else None
 

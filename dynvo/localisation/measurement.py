@@ -11,7 +11,13 @@ from dynvo.localisation.corners import frame_corners
 from dynvo.localisation.keyframe import Keyframe, Match, Query
 from dynvo.localisation.keyframes import NEARBY, Keyframes
 from dynvo.localisation.pose_filter import PoseFilter
-from dynvo.localisation.uncertainty import WEAK_ABOVE, fit_covariance, motion_covariance, step_sigmas
+from dynvo.localisation.uncertainty import (
+    WEAK_ABOVE,
+    fit_covariance,
+    jolt_covariance,
+    motion_covariance,
+    step_sigmas,
+)
 from dynvo.result import Status
 from dynvo.segmentation.prediction import Prediction
 from dynvo.segmentation.segmenter import Segmentation
@@ -135,6 +141,9 @@ def _judge(now: Situation, match: Match, guess: np.ndarray, step: np.ndarray | N
             if last.measured
             else now.predicted.T_previous_camera
         )
+    if last.measured and now.prediction.reliable and not now.prediction.binding:  # an IMU judges for itself
+        predicted = last.T_world_camera @ now.prediction.T_previous_camera
+        covariance += jolt_covariance(inverse(predicted) @ match.T_world_camera, now.interval)
     # A pose far from where the step led is a jump, however well it fits.
     correction, reason = np.abs(to_vector(inverse(guess) @ match.T_world_camera)) / 2, ""
     if (np.hypot(np.sqrt(covariance.diagonal()), correction) > limit).any():

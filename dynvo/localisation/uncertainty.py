@@ -9,6 +9,7 @@ from dynvo.direct.frame import Frame
 from dynvo.direct.observability import GROUPS
 from dynvo.geometry.matrices import EYE6, generalised_eigh, inverted
 from dynvo.localisation.keyframe import Match
+from dynvo.localisation.motion_model import PROCESS_NOISE
 from dynvo.runtime.native import kernels
 
 WEAK_ABOVE = 0.02  # radians, or that share of the scene's depth
@@ -22,6 +23,7 @@ ROTATION_DRIFT, SCALE_DRIFT, DRIFT_TIME = 0.01, 0.009, 1.0
 CURVATURE_SAMPLES = 1000  # at least, if there are so many
 CHANCE_FIT, GOOD_FIT = 0.2, 0.7  # inlier ratios. Between them, that share of the curvature is real
 LEAST_SHARE = 0.1  # of the solver's curvature that counts as real: the estimate is no finer
+JOLT_SIGMAS = 3  # of the process noise: up to that, a change of velocity is taken as real
 TRANSLATION = np.repeat([1, 0], 3)
 
 
@@ -69,6 +71,14 @@ def motion_covariance(step: np.ndarray, units: np.ndarray) -> np.ndarray:
     """What the motion adds to a frame's error. `step` is a 6-vector, and `units` are `twist_units`."""
     distance, angle = (hypot(*part) for part in step.reshape(2, 3).tolist())
     return np.diag((ROTATION_ERROR * angle * units) ** 2 + (SCALE_ERROR * distance * TRANSLATION) ** 2)
+
+
+def jolt_covariance(T_predicted_camera: np.ndarray, interval: float) -> np.ndarray:
+    """A camera has inertia. What it moves beyond that is an error, and half of it is laid to this pose."""
+    jolt, covariance = T_predicted_camera[:3, 3], np.zeros((6, 6))
+    if (square := jolt @ jolt) > (usual := JOLT_SIGMAS**2 * PROCESS_NOISE[0] * interval**3):
+        covariance[:3, :3] = np.outer(jolt, jolt) * (1 - usual / square) / 4
+    return covariance
 
 
 class RecentDrift:

@@ -13,7 +13,7 @@ from dynvo.direct.observability import twist_units
 from dynvo.geometry.se3 import inverse, to_vector
 from dynvo.localisation.covisibility import view_change
 from dynvo.localisation.keyframe import Match
-from dynvo.localisation.keyframes import MOST_SEARCHED, NEARBY, ONE_VISIT, SMALL_JUMP
+from dynvo.localisation.keyframes import MOST_SEARCHED, NEARBY, ONE_VISIT
 from dynvo.localisation.localiser import Localiser
 from dynvo.mapping.places import Contest, Places
 
@@ -31,6 +31,7 @@ CARRIED_SPEED, CARRIED_SLACK = 1.5, 0.3  # m/s while it was blind, and scene dep
 MAX_DRIFT = 6  # a Mahalanobis distance
 DRIFT_FACTOR = 2  # times the sigmas that links claim: they leave out blur, reflections and calibration
 LEAST_DRIFT = 0.03  # radians, or that share of the scene's depth
+SMALL_JUMP = 0.1  # a change of view that the links of tracking surely mend
 FIRM = (SMALL_JUMP / (3 * DRIFT_FACTOR)) ** 2  # the variance along links that keeps any jump small
 
 

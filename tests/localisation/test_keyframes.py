@@ -3,10 +3,10 @@
 import numpy as np
 from tracking import SIZE, as_frame
 
-from dynvo.direct.alignment import COARSE_TO_FINE, CORRELATION_FACTOR, FINE
+from dynvo.direct.alignment import COARSE_TO_FINE, CORRELATION_FACTOR, FINE, MEASURE_ONLY
 from dynvo.geometry.se3 import from_vector
 from dynvo.localisation.keyframe import Query
-from dynvo.localisation.keyframes import Keyframes
+from dynvo.localisation.keyframes import ONE_VISIT, Keyframes
 from dynvo.localisation.uncertainty import sandwich_covariance
 from dynvo.scenes.demo import room
 
@@ -33,6 +33,16 @@ def test_depth_leads_out_of_an_orbit_round_a_wall():
     np.testing.assert_allclose(
         keyframes.match_afresh(stuck.keyframes[0], wall, orbit).T_world_camera, np.eye(4), atol=0.002
     )
+
+
+def test_a_link_to_an_earlier_visit_leaves_an_orbit_that_tracking_is_stuck_in():
+    wall = query(SCENE.render(0).image, np.full(SIZE, 2.0))
+    orbit = from_vector(np.array([-2 * np.sin(0.08), 0, 2 - 2 * np.cos(0.08), 0, 0.08, 0]))
+    keyframes, stuck = match_from(wall, wall, orbit, MEASURE_ONLY)
+    for _ in range(ONE_VISIT):
+        own = keyframes.add(wall, orbit, wall.weights, 0).number
+    link = keyframes.measure_links(stuck, own)[0, own]
+    np.testing.assert_allclose(link.T_first_second, np.eye(4), atol=0.002)
 
 
 def test_a_link_along_stripes_is_far_less_sure_than_the_solver_says():

@@ -110,3 +110,15 @@ def test_streams_that_fall_out_of_step(baseline, camera, source, reason):
     assert {result.reason for result in run.results[11:16]} == {reason}
     assert_honest(run, 0.35, wrong=2)
     assert run.statuses[-1] == "ok" and reason in " ".join(run.odometry.describe()["notes"])
+
+
+def test_a_jolt_that_no_camera_makes_is_weak():
+    scene = room([], size=SIZE)
+
+    def jolted(k, image, depth):
+        view = scene.render(k / 30, 0.2 * (k == 6))
+        return view.image, view.depth
+
+    run = track(scene, frames(12), spoil=jolted)
+    assert run.statuses[6] != "ok" and run.sigmas()[6] > 0.07
+    assert set(run.statuses[:6] + run.statuses[10:]) == {"ok"}
