@@ -93,7 +93,7 @@ class Road(Stage):
             self.add(Path((x, 0, u(0, pitch))), [*posts, Part((0.06, 0.16, 90), (0, -0.65, 0))], 8, blank=0.8)
             self.add(Path((x + side * 15.3, 0, 0)), things.block(30, 0.1, 200), 8, blank=0)  # grass
             for _ in range(self.randint(0, 4)):
-                self.foliage((x + side * u(3, 20), 0, z := u(8, 70)), z)
+                self.foliage((x + side * u(3, 20), 0, far := u(8, 70)), far)
         elif kind == "hedge":
             for z in np.cumsum([u(2, 5) * 1.25**n for n in range(8)]):
                 self.foliage((x + side * u(2, 5), 0, z), 2 * z)
