@@ -12,13 +12,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from scipy.ndimage import distance_transform_edt
 
 from dynvo.camera import Camera
 from dynvo.datasets import Frame, Sequence
 from dynvo.datasets.kitti_scene_flow import CHANNELS, SUBMISSION, Scene, encode_map, read_map, require_files
+from dynvo.depth.completion import completed, without_specks
+from dynvo.depth.stereo import per_pixel
 from dynvo.errors import InputError, OutputError
 from dynvo.evaluation.flow import RATES, count_outliers
+from dynvo.imaging.filters import invert
 from dynvo.imaging.lens import Lens
 from dynvo.results import files
 from dynvo.results.folder import OutputFolder
@@ -136,11 +138,14 @@ def _pair_files(motion: dict[str, np.ndarray], first: Pinhole) -> list[bytes]:
 
 
 def _filled(view: Pinhole) -> Pinhole:
-    """Holes take the nearest pixel's depth: the benchmark scores every pixel."""
-    if not view.depth.any():
+    """The benchmark scores every pixel."""
+    unit = per_pixel(view.camera)
+    disparity = invert(view.depth) / unit
+    if view.frame.right is not None:  # given disparities stay as they are
+        disparity = without_specks(disparity)
+    if not disparity.any():
         raise InputError(f"{view.frame.source}: no pixel has a disparity")
-    nearest = distance_transform_edt(view.depth <= 0, return_distances=False, return_indices=True)
-    return view._replace(depth=view.depth[tuple(nearest)])
+    return view._replace(depth=invert(unit * completed(disparity)))
 
 
 def _summarise(folder: OutputFolder, summary: dict[str, Any]) -> dict[str, Any]:
