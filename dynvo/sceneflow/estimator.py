@@ -1,7 +1,7 @@
 """Scene flow from arrays, in metres. Tracking with `lite` on the CPU never loads torch."""
 
 from contextlib import AbstractContextManager
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -26,6 +26,8 @@ if TYPE_CHECKING:
 
     from dynvo.sceneflow.network import Raft3D
     from dynvo.sceneflow.runner import TorchRunner
+
+WIDE_REACH = 6  # multiplies Dense-SE3's radius
 
 
 class Motion(NamedTuple):
@@ -144,4 +146,17 @@ class SceneFlow:
         first, second = (
             self.encode(self.prepare(*frame)) for frame in zip(images, inverse_depths, strict=True)
         )
-        return self.torch_runner.upsampled(first, self.solve(first, second, camera))[:height, :width]
+        step = self._from_rest(first, second, camera)
+        return self.torch_runner.upsampled(first, step)[:height, :width]
+
+    def _from_rest(self, first: Encoded, second: Encoded, camera: Camera) -> Step:
+        """Coarse to fine in Dense-SE3's radius, for a network that can start from a field.
+
+        A wide radius carries the camera's motion onto blank roads and out of the image. A narrow one then
+        lets small movers part from it.
+        """
+        if not (wide := self.warm_starts * (self.iterations // 2)):
+            return self.solve(first, second, camera)
+        solve = partial(self._runner.solve, first, second, camera.intrinsics)
+        start = solve(None, wide, WIDE_REACH).by_cell()[0].reshape(*first.features.shape[1:3], 7)
+        return solve(start, self.iterations - wide, self.architecture.traits.cold_reach)
