@@ -23,7 +23,8 @@ DETOUR, MIN_DETOUR = 2, 2.5  # the way round is so many times the direct one, pl
 SAME_VIEW = 0.6  # the change of view within which any keyframe of an earlier visit is a candidate
 SEARCH_INTERVAL, SPREAD_OVER = 0.25, 0.2  # seconds: between two searches, and that one's work may take
 SEARCHES = 3  # after each new keyframe: without any, the view is known
-EAGER_FRAMES = 15  # at the start of a submap, all of which search for an older one
+EAGER_FRAMES = 15  # at the start of a submap, which all search for an older one
+EAGER_PIECES = 2  # of such a search's work in one frame. Others do one
 CONFIRMATIONS = 3  # frames
 SURPRISING_CONFIRMATIONS = 10  # for another submap, where the camera can hardly be unless it was carried
 AGREEMENT = 0.02  # radians, or that share of the scene's depth, between one frame's answer and the next's
@@ -89,10 +90,13 @@ class LoopDetector:
         if not self._proposing and (eager or is_due):
             self._searched, self._searches = time, max(self._searches - 1, 0)
             self._proposing = self._propose(belief)
-        for _ in self._proposing or ():
-            if not eager and time - self._searched < SPREAD_OVER:
+        for pieces, _ in enumerate(self._proposing or (), 1):
+            if pieces >= (EAGER_PIECES if eager else 1) and time - self._searched < SPREAD_OVER:
                 return None
         self._proposing = None
+        if self._candidate and time > self._searched:  # it is an earlier frame's, so this one can confirm it
+            candidate, self._candidate = self._candidate, None
+            return self._confirm(candidate)
         return None
 
     def _candidates(self) -> np.ndarray:
