@@ -1,11 +1,12 @@
 """Time every interface, and run the long trials, on generated scenes. Run it on an idle machine.
 
 python pipelines/benchmark.py
-python pipelines/benchmark.py --only walkers jobs growth long drive tripod    # these take minutes each
+python pipelines/benchmark.py --only walkers jobs growth training long drive tripod    # minutes each
 """
 
 import argparse
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -16,18 +17,23 @@ import cv2
 import numpy as np
 import psutil
 import torch
-from benchmark_commands import Rows, commands, growth, jobs
+from benchmark_commands import Rows, commands, growth, jobs, training
 
-from dynvo import Odometry
+from dynvo import Imu, Odometry
 from dynvo.evaluation.camera import segment_errors
+from dynvo.imaging.filters import blur, local_contrast, to_grey
+from dynvo.imaging.lens import Lens
+from dynvo.imaging.resampling import halve
 from dynvo.pipeline import track_sequence
 from dynvo.result import Result
+from dynvo.runtime.threads import limited
 from dynvo.sceneflow import SceneFlow, dense_se3, se3, weights
 from dynvo.sceneflow.architecture import PLAIN
 from dynvo.sceneflow.network import Raft3D
 from dynvo.sceneflow.projection import backproject, pixel_grid, project
 from dynvo.scenes import Scene, trials
 from dynvo.scenes.demo import demo_scene, room
+from dynvo.scenes.imu import imu_rows
 from dynvo.scenes.sequence import render_sequence
 
 Shot = dict[str, Any]  # the arguments of `Odometry.track`
@@ -66,6 +72,64 @@ def odometry() -> Rows:
         yield f"{name}: median ms", float(np.median(times[10:]))
         yield f"{name}: slowest 1%, ms", float(np.percentile(times[10:], 99))
         yield f"{name}: movers found", float(np.mean([len(result.objects) for result in results[10:]]))
+
+
+def methods() -> Rows:
+    """`track`'s other inputs, and what else an `Odometry` does, after a short run and a longer one."""
+    scene, imu = demo_scene(1), Imu(np.eye(4))
+    views = [scene.render(k / 30) for k in range(300)]
+    shots = [{"image": view.image, "depth": view.depth, "time": k / 30} for k, view in enumerate(views)]
+
+    def median_ms(odometry: Odometry, more: Callable[[int], Shot] = lambda _: {}) -> float:
+        given = (arguments | more(k) for k, arguments in enumerate(shots[:100]))
+        return float(np.median([spent for _, spent in tracked(odometry, given)]))
+
+    rows = imu_rows(scene.path, imu, np.arange(-5, 600) / 180)
+    yield "Odometry(): ms", milliseconds(partial(Odometry, scene.camera))
+    yield "track: median ms", median_ms(Odometry(scene.camera))
+    yield "with imu=: ms", median_ms(Odometry(scene.camera, imu=imu), lambda k: {"imu": rows[6 * k :][:6]})
+    yield "with ignore=: ms", median_ms(Odometry(scene.camera), lambda k: {"ignore": views[k].labels == 1})
+    yield "with instances=: ms", median_ms(Odometry(scene.camera), lambda k: {"instances": views[k].labels})
+    for count in (30, len(shots)):
+        odometry = Odometry(scene.camera)
+        for arguments in shots[:count]:
+            odometry.track(**arguments)
+        for name in ("poses", "submaps", "backdated", "hindsight", "internals", "describe", "refine"):
+            yield f"{name}, {count} frames: ms", milliseconds(getattr(odometry, name), 1)
+        with TemporaryDirectory() as folder:
+            path = Path(folder) / "map.npz"
+            yield f"save_map, {count} frames: ms", milliseconds(partial(odometry.save_map, path), 1)
+            in_map = partial(Odometry, scene.camera, map=path)
+            yield f"Odometry(map=), {count} frames: ms", milliseconds(in_map, 1)
+            yield f"track in that map, {count} frames: median ms", median_ms(in_map())
+
+
+def filters() -> Rows:
+    """dynvo's and OpenCV's on one thread, from 640×480 to the working size."""
+    view = (scene := demo_scene(1)).render(0)
+    lens = Lens(replace(scene.camera, distortion=(0.2, -0.5, 0, 0)), view.image.shape, 320 * 240)
+    grey = blur(small := lens.image(view.image, grey=True))
+
+    def reduced() -> np.ndarray:
+        x, y = lens.straight
+        return cv2.remap(halve(to_grey(view.image)), x, y, cv2.INTER_LINEAR)
+
+    def contrast() -> np.ndarray:
+        detail = grey - cv2.blur(grey, (11, 11))
+        return detail / cv2.sqrt(cv2.blur(detail * detail, (11, 11)) + 0.015**2)
+
+    pairs: dict[str, tuple[Callable, Callable]] = {
+        "reduce and undistort": (partial(lens.image, view.image, grey=True), reduced),
+        "blur": (partial(blur, small), lambda: cv2.GaussianBlur(small / np.float32(255), (3, 3), 0.7)),
+        "local contrast": (partial(local_contrast, grey), contrast),
+    }
+    before = cv2.getNumThreads()
+    cv2.setNumThreads(1)
+    with limited(1):
+        for name, (ours, theirs) in pairs.items():
+            yield f"{name}: ms", milliseconds(ours, 100)
+            yield f"{name}, by OpenCV: ms", milliseconds(theirs, 100)
+    cv2.setNumThreads(before)
 
 
 def speeds() -> Rows:
@@ -156,12 +220,10 @@ def tripod() -> Rows:
 
 
 def main() -> None:
-    sections = {
-        f.__name__: f
-        for f in (odometry, speeds, scene_flow, commands, walkers, jobs, growth, long, drive, tripod)
-    }
+    quick = odometry, methods, filters, speeds, scene_flow, commands
+    sections = {f.__name__: f for f in (*quick, walkers, jobs, growth, training, long, drive, tripod)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("--only", nargs="+", choices=sections, default=list(sections)[:4])
+    parser.add_argument("--only", nargs="+", choices=sections, default=list(sections)[: len(quick)])
     for name in parser.parse_args().only:
         for what, value in sections[name]():
             print(f"| {name} | {what} | {value:.4g} |", flush=True)

@@ -4,9 +4,11 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from time import perf_counter, sleep
+from timeit import timeit
 from typing import NamedTuple
 
 import cv2
@@ -14,6 +16,7 @@ import numpy as np
 import psutil
 
 from dynvo import Odometry, open_sequence
+from dynvo.results import load_results
 from dynvo.results.rows import tum_text
 from dynvo.scenes.demo import demo_scene
 
@@ -116,11 +119,12 @@ def jobs() -> Rows:
 
 def growth() -> Rows:
     """The images are small, so that what grows with the number of frames shows."""
+    size = 120, 160
     for count in (100, 10_000):
         with TemporaryDirectory() as name:
             data, out = Path(name) / "data", Path(name) / "out"
             lines = {
-                "run --map": ("run", data, recording(data, count, (120, 160)), f"--out={out}", "--map"),
+                "run --map": ("run", data, recording(data, count, size), f"--out={out}", "--map"),
                 "eval": ("eval", out),
             }
             for to in ("nerfstudio", "colmap", "open3d", "mcap", "video"):
@@ -134,3 +138,13 @@ def growth() -> Rows:
                 spent = cost(*line)
                 yield f"{what}, {count} frames: CPU seconds", spent.cpu_seconds
                 yield f"{what}, {count} frames: peak MB", spent.megabytes
+            opening = partial(open_sequence, data, demo_scene(1, size).camera.intrinsics)
+            yield f"open_sequence, {count} frames: seconds", timeit(opening, number=1)
+            yield f"load_results, {count} frames: seconds", timeit(partial(load_results, out), number=1)
+
+
+def training() -> Rows:
+    with TemporaryDirectory() as name:
+        spent = cost("train", "lite", "--minutes=1", "--device=cpu", f"--out={name}")
+    yield "dynvo train lite, for a minute: seconds in all", spent.seconds
+    yield "the same: peak MB", spent.megabytes
