@@ -15,6 +15,7 @@ SAME_DEPTH = 0.03
 NEGLIGIBLE = 0.005  # metres or radians
 COARSER = 1.5  # than the voxels of map.ply
 POINTS_A_FRAME, MOST_AT_ONCE = 1000, 20_000  # a point takes 16 bytes
+CANDIDATES = 2  # pixels that are tried for each point allowed, when views come fast
 REMEMBERED = 200_000  # voxels: a place that was left longer ago is drawn again
 
 
@@ -64,7 +65,8 @@ class LiveMap:
     def _fresh(self, result: Result, earlier: Result) -> tuple[np.ndarray, np.ndarray]:
         """The pixels and world points of new voxels that the earlier view has too, unlike a mover's."""
         camera, (width, height) = self.lens.camera, self.lens.size
-        pixels, points, _ = static_surface(camera, result.depth, self.lens.depth(result.mask.draw()), 2)
+        step = max(2, round((width * height / (CANDIDATES * self.allowance)) ** 0.5))
+        pixels, points, _ = static_surface(camera, result.depth, self.lens.depth(result.mask.draw()), step)
         points = transform(result.pose, points)
         u, v, inverse_depth = project(camera, inverse(earlier.pose), points)
         there = earlier.depth[
