@@ -17,6 +17,7 @@ FURTHEST_SCENE = 250  # metres: a median depth beyond this is in other units
 STRIDE, LEAST_SAMPLES = 8, 30
 SIGMAS_PER_MAD = 2  # 1.48 for a Gaussian, but the errors of depth have longer tails
 MEMORY = 30  # frames over which the noise is averaged, in the logarithm
+EVERY = 3  # after so many, one frame stands for this number
 
 
 class DepthSensor:
@@ -24,6 +25,7 @@ class DepthSensor:
         self.lens, self.noise = lens, Noise(config.inverse_depth_sigma, config.flow_sigma_px, passive=False)
         self.in_metres = False  # once a frame has shown it
         self.frames = 1  # that the noise is learnt from; the setting counts as one
+        self.waited = 0  # frames since the last of them
         self.least = config.inverse_depth_sigma / 2  # the pose is never exact, though the depth may be
 
     def measure(self, depth: np.ndarray) -> np.ndarray:
@@ -37,13 +39,17 @@ class DepthSensor:
 
     def calibrate(self, samples: np.ndarray, previous: Frame, T_previous_camera: np.ndarray) -> None:
         """The noise is how far two frames disagree on a static point, by the median absolute deviation."""
+        self.waited += 1
+        if self.frames == MEMORY and self.waited < EVERY:
+            return
         u, v, expected = project(previous.camera, T_previous_camera, samples[::STRIDE, :3])
         found = remap(previous.inverse_depth, np.dstack([u, v]), cv2.INTER_NEAREST)[0] if len(u) else u
         errors = (SIGMAS_PER_MAD * np.abs(found - expected) - DEPTH_SHARE * expected)[found > 0]
         if len(errors) < LEAST_SAMPLES:
             return
         self.frames = min(self.frames + 1, MEMORY)
+        rate, self.waited = (EVERY if self.frames == MEMORY else 1) / self.frames, 0
         sigma, median = self.noise.inverse_depth, np.partition(errors, len(errors) // 2)[len(errors) // 2]
         # One frame whose depth is late or whose motion is wrong must not count for much.
         ratio = min(max(float(median) / sigma, 0.5), 2)
-        self.noise = self.noise._replace(inverse_depth=max(sigma * ratio ** (1 / self.frames), self.least))
+        self.noise = self.noise._replace(inverse_depth=max(sigma * ratio**rate, self.least))

@@ -93,7 +93,9 @@ def disparity(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 def in_stereo_order(left: np.ndarray, right: np.ndarray) -> bool:
     """False if the pair is too blank to tell. Grey images in the wrong order are refused."""
-    given, swapped = (np.mean(disparity(a, b) > 1) for a, b in ((left, right), (right, left)))
+    given, swapped = (
+        np.mean(match(a, b, search_range(a, b), step=2)[0] > 1) for a, b in ((left, right), (right, left))
+    )
     if swapped > 1.5 * given + 0.1:
         raise InputError("the left and right images are swapped: they match only the other way round")
     if left.std() > 5 and np.array_equal(left, right):

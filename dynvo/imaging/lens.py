@@ -75,18 +75,9 @@ class Lens:
         y, x = (np.linspace(0, side - 1, KNOTS) for side in self.shape)
         grid = np.dstack(np.meshgrid(x, y)).reshape(-1, 1, 2)
         knots = cv2.undistortPoints(grid, self.given.matrix, self.distortion, P=self.camera.matrix)
-        down, across = (
-            np.maximum(
-                1 - np.abs(np.linspace(0, KNOTS - 1, side)[:, None] - np.arange(KNOTS)), 0, dtype=np.float32
-            )
-            for side in self.shape
-        )
-        x, y = places = down @ knots.T.reshape(2, KNOTS, KNOTS).astype(np.float32) @ across.T
-        for values, side in zip(np.rint(places, out=places), self.size, strict=True):
-            values.clip(0, side - 1, out=values)
-        pixels = y.astype(np.int32)
-        pixels *= self.size[0]
-        return np.add(pixels, x, out=pixels, casting="unsafe")
+        pixels = np.empty(self.shape, np.int32)
+        kernels.nearest_by_knots(knots.T.reshape(2, KNOTS, KNOTS), *self.size, pixels, threads())
+        return pixels
 
     def boxes_round(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """K×4 boxes in the caller's image round K×N×3 points, and whether each set's middle is in view."""

@@ -58,8 +58,7 @@ def describe_cells(
         evidence.table,
         flow.embedding,
         sigma,
-        clusters.members.max(0)
-        - 1 / (1 + np.square(np.square(evidence.residual_norm) / 4)),  # in another cluster
+        clusters.members,
         static.alignment.motion,
         T_old_camera,
         surfaces.plane,
@@ -67,7 +66,7 @@ def describe_cells(
         flow.interval,
         frame.mean_inverse_depth,
         (exp(-min(flow.interval, DRIFT_TIME / 2) / DRIFT_TIME), STATE_KEPT),
-        np.ascontiguousarray(state),
+        state,
         drift,
         cues.drift,
         cues.sources,

@@ -13,7 +13,7 @@ class Cells(NamedTuple):
     segmentation: Segmentation
     surfaces: Surfaces
     cues: Cues
-    state: np.ndarray  # N×STATE, for the next frame
+    state: np.ndarray  # the network's rows, whose first STATE channels are for the next frame
     log_odds: np.ndarray  # that each moves
     links: np.ndarray  # N×2 log-odds that the cells to its right and below it are of the same mover
 
@@ -21,4 +21,4 @@ class Cells(NamedTuple):
     def of(cls, segmentation: Segmentation, surfaces: Surfaces, cues: Cues, output: np.ndarray) -> "Cells":
         """`output` is the network's."""
         rows = output.reshape(-1, STATE + 3)
-        return cls(segmentation, surfaces, cues, rows[:, :STATE], rows[:, STATE].copy(), rows[:, STATE + 1 :])
+        return cls(segmentation, surfaces, cues, rows, rows[:, STATE].copy(), rows[:, STATE + 1 :])

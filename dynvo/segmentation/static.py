@@ -1,6 +1,5 @@
 """Which rigid motion is the world's, judged with a memory of what has stood still."""
 
-from functools import cache
 from math import exp, hypot
 from typing import NamedTuple
 
@@ -10,8 +9,10 @@ import numpy as np
 from dynvo.direct.alignment import PLAIN, Alignment, align
 from dynvo.direct.frame import Frame
 from dynvo.direct.samples import select_samples
+from dynvo.geometry.matrices import EYE6
 from dynvo.geometry.pinhole import orbit
 from dynvo.geometry.planes import is_flat
+from dynvo.runtime.native import kernels
 from dynvo.segmentation.clusters import Clusters
 from dynvo.segmentation.evidence import Evidence
 from dynvo.segmentation.flow import Flow
@@ -38,14 +39,6 @@ SURPRISE = 2  # pixels by which a translation differs from the predicted one
 FLOW_WEIGHT = 0.3  # 1/pixels², of the network's motion as a prior: on blank walls it follows passers-by
 BRIGHTNESS_NOISE = 0.1  # between neighbouring frames, which look more alike than a frame and a keyframe
 PASSES = [(2, 4, 3), (1, 2, 3), (0, 1, 4)]
-NEIGHBOURS = np.ones((3, 3), np.uint8)
-
-
-@cache
-def _moments(rows: int, columns: int) -> np.ndarray:
-    """N×4: 1, u, v and u² + v² of each cell, from the middle."""
-    v, u = np.indices((rows, columns)).reshape(2, -1) - [[rows / 2], [columns / 2]]
-    return np.stack([np.ones_like(u), u, v, u * u + v * v], 1, dtype=np.float32)
 
 
 def first_belief(frame: Frame) -> np.ndarray:
@@ -145,9 +138,10 @@ def refine_cluster(
     frame, backing = flow.frame, members * belief
     mean_inverse_depth = frame.mean_inverse_depth
     # Cells beside a mover are dragged along with it.
-    weights = cv2.erode(backing.reshape(frame.grid), NEIGHBOURS).ravel()
+    kernels.erode_cells(frame.view, backing, weights := np.empty(len(backing), np.float32))
     motion = flow.fit(motion, weights) if by_flow else motion
-    prior = FLOW_WEIGHT * frame.camera.fx**2 * np.diag([mean_inverse_depth**2] * 3 + [1] * 3)
+    prior = FLOW_WEIGHT * frame.camera.fx**2 * EYE6
+    prior[:3] *= mean_inverse_depth**2
     # A short baseline sees nothing but far points.
     far = min(FAR * frame.noise.inverse_depth, mean_inverse_depth / 2)
     samples = select_samples(frame, weights * (frame.cells[2] > far))
@@ -182,6 +176,14 @@ def _with_inertia(flow: Flow, world: StaticCluster, prediction: Prediction) -> S
     return rival if rival.is_valid and rival.evidence.agreement > world.evidence.agreement else world
 
 
+def _tally(flow: Flow, members: np.ndarray, belief: np.ndarray) -> np.ndarray:
+    """4×K: each cluster's size, its traced cells, their belief, and its score as the world."""
+    frame, sums = flow.frame, np.empty((len(members), 4))
+    given = members, flow.traced, belief, flow.confidence, frame.mean_inverse_depth / 2
+    kernels.tally_clusters(frame.view, *given, sums)
+    return sums.T
+
+
 class StaticMemory:
     """A belief from 0 to 1 that each cell is part of the world. It follows surfaces along the flow."""
 
@@ -196,9 +198,9 @@ class StaticMemory:
         It is none that has been moving, and no newcomer that needs an impossible motion of the camera.
         """
         motions, members = clusters
-        frame, belief = flow.frame, flow.carry(self.belief, UNSEEN)
-        sizes, traced = members.sum(1), members @ flow.traced
-        mean_belief = (members @ (belief * flow.traced) + UNSEEN) / (traced + 1)
+        belief = flow.carry(self.belief, UNSEEN)
+        sizes, traced, believed, scores = _tally(flow, members, belief)
+        mean_belief = (believed + UNSEEN) / (traced + 1)
         movers, allowed = mean_belief < MOVER_BELIEF, prediction.allows(motions)
         if not (prediction.binding and (allowed & ~movers & (sizes > SIZEABLE * len(belief))).any()):
             allowed |= mean_belief > FIRM_BELIEF
@@ -207,12 +209,8 @@ class StaticMemory:
         if (sizes * movers).max() > OCCLUDING * len(belief):
             occluder = members[(sizes * movers).argmax()]
             belief = np.where(flow.traced | (occluder < 0.1), belief, 0)  # more of it comes into view
+            scores = _tally(flow, members, belief)[-1]
 
-        depth = 1 / np.maximum(frame.cells[2], frame.mean_inverse_depth / 2)
-        total, u, v, square = (
-            members * (belief * np.sqrt(flow.confidence) * depth) @ _moments(*frame.grid)
-        ).T
-        scores = total * square - u * u - v * v  # the square of the votes' total times their spread
         # With no eligible cluster the last, which is the predicted motion, is taken without members.
         best = np.where(eligible, scores, -np.inf).argmax() if eligible.any() else -1
         world = refine_cluster(flow, motions[best], members[best] * eligible[best], belief)

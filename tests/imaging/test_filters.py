@@ -43,6 +43,15 @@ def test_the_lens_reduces_and_undistorts(shape, factor, distortion):
     np.testing.assert_array_equal(lens.image(image[..., 1]), lens.image(image)[..., 1])
 
 
+@pytest.mark.parametrize("distortion", [None, [0.2, -0.3, 0.01, 0, 0.1]])
+def test_each_pixel_finds_its_working_pixel(distortion):
+    lens = Lens(Camera(120, 120, 65, 50, distortion), (100, 131), 3300)
+    pixels = np.indices(lens.shape, float)[::-1].reshape(2, -1, 1).transpose(1, 2, 0)
+    due = cv2.undistortPoints(pixels, lens.given.matrix, lens.distortion, P=lens.camera.matrix)[:, 0]
+    found = np.divmod(lens.way_back.ravel(), lens.size[0])[::-1]
+    np.testing.assert_allclose(np.transpose(found), due.clip(0, np.subtract(lens.size, 1)), atol=0.52)
+
+
 def test_every_kind_of_hole_inverts_to_zero():
     depth = np.tile([2, 0, -1, np.nan, np.inf, -np.inf, 0.25], (5, 1))
     np.testing.assert_array_equal(invert(depth), np.tile([0.5, 0, 0, 0, 0, 0, 4], (5, 1)))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.ndimage import minimum_filter
 from tracking import SIZE, box
 
 from dynvo.direct.frame import Frame
@@ -10,6 +11,7 @@ from dynvo.geometry.pinhole import orbit, project
 from dynvo.geometry.se3 import from_vector, to_field
 from dynvo.imaging.filters import blur, local_contrast, to_grey
 from dynvo.imaging.grid import CELL, CENTRE
+from dynvo.runtime.native import kernels
 from dynvo.sceneflow.maps import Step
 from dynvo.scenes.demo import room
 from dynvo.segmentation.clusters import Clusters, rigid_clusters
@@ -50,6 +52,19 @@ def test_each_rigid_body_is_a_cluster(label):
         project(SCENE.camera, m, FRAME.points[own]) for m in (motions[best], MOTIONS[own.argmax()])
     )
     np.testing.assert_allclose(found, true, atol=0.1)
+
+
+def test_cells_are_eroded_and_tallied():
+    members, (belief, confidence) = np.split(np.random.default_rng(0).random((5, len(LABELS)), "f"), [3])
+    kernels.erode_cells(FRAME.view, belief, eroded := np.empty_like(belief))
+    np.testing.assert_array_equal(eroded, minimum_filter(belief.reshape(FRAME.grid), 3).ravel())
+
+    traced, sums = LABELS == 0, np.empty((3, 4))
+    kernels.tally_clusters(FRAME.view, members, traced, belief, confidence, 0.4, sums)
+    votes = members * belief * np.sqrt(confidence) / np.maximum(FRAME.cells[2], 0.4)
+    scores = [v.sum() ** 2 * np.cov(FRAME.cells[:2], aweights=v, ddof=0).trace() for v in votes]
+    due = members.sum(1), members @ traced, members @ (traced * belief), scores
+    np.testing.assert_allclose(sums.T, due, rtol=1e-3)
 
 
 def test_the_evidence_marks_the_movers():

@@ -21,12 +21,12 @@ def test_the_cell_network_matches_its_twin(instruction_set):
     given = Cues(np.dstack([cues, carried]), sources, weights, None)
     with models.Models(models.shipped()).judging_cells(given) as (output,):
         pass
-    found = Cells.of(None, None, given, output)[-3:]
+    *_, rows, log_odds, links = Cells.of(None, None, given, output)
     with torch.no_grad():
         due = CellNetwork().take(models.shipped())(
             *map(torch.tensor, (cues[None], state[None], sources, weights))
         )
-    for ours, twin in zip(found, due, strict=True):
+    for ours, twin in zip((rows[:, :STATE], log_odds, links), due, strict=True):
         np.testing.assert_allclose(ours.ravel(), twin.ravel(), atol=0.03, rtol=0.01)
 
 

@@ -10,6 +10,7 @@
 #endif
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <cstring>
@@ -40,6 +41,19 @@ using Indices = Pack<int32_t, kLanes>;
 
 inline Lanes to_lanes(Indices i) { return __builtin_convertvector(i, Lanes); }
 inline Indices truncate(Lanes x) { return __builtin_convertvector(x, Indices); }
+
+// As in maths.h, but in one instruction: against a constant, the compiler would compare and blend.
+inline Lanes abs(Lanes x) { return (Lanes)((Indices)x & INT32_MAX); }
+#if defined(__AVX512F__)
+inline Lanes min(Lanes a, Lanes b) { return _mm512_maskz_min_ps(0xffff, a, b); }
+inline Lanes max(Lanes a, Lanes b) { return _mm512_maskz_max_ps(0xffff, a, b); }
+#elif defined(__AVX2__)
+inline Lanes min(Lanes a, Lanes b) { return _mm256_min_ps(a, b); }
+inline Lanes max(Lanes a, Lanes b) { return _mm256_max_ps(a, b); }
+#else
+inline Lanes min(Lanes a, Lanes b) { return a < b ? a : b; }
+inline Lanes max(Lanes a, Lanes b) { return a > b ? a : b; }
+#endif
 
 inline Indices lane_numbers() {
   Indices numbers;
@@ -119,7 +133,7 @@ template <class Body> inline void parallel_steps(int size, int step, int threads
 }
 
 template <class Visit> inline void parallel_spans(int size, int threads, Visit visit) {
-  parallel_steps(size, kLanes, threads, [=](int first) { at_span(first, size, visit); });
+  parallel_steps(size, kLanes, threads, [=](int first) __attribute__((flatten)) { at_span(first, size, visit); });
 }
 
 template <int kValue> using Constant = std::integral_constant<int, kValue>;
@@ -162,12 +176,21 @@ template <int kCount = kLanes, class V, class Source> inline auto shuffled(V a, 
 }
 
 template <class V> inline auto side_by_side(V a, V b) {
-  return shuffled<2 * sizeof a / sizeof a[0]>(a, b, [](int l) { return l; });
+  const auto both = shuffled<2 * sizeof a / sizeof a[0]>(a, b, [](int l) { return l; });
+  // The compiler would first widen each half, which takes three instructions for one.
+#if defined(__AVX2__)
+  if constexpr (sizeof both == 32) return (decltype(both))_mm256_set_m128((__m128)b, (__m128)a);
+#endif
+#if defined(__AVX512F__)
+  if constexpr (sizeof both == 64)
+    return (decltype(both))_mm512_insertf32x8(_mm512_castps256_ps512((__m256)a), (__m256)b, 1);
+#endif
+  return both;
 }
 
 // Lanes from four values at a time.
-template <int kCount = kLanes / 4, class Quad>
-inline __attribute__((always_inline, flatten)) auto joined(Quad quad, int first = 0) {
+template <int kCount = kLanes / 4, class Four>
+inline __attribute__((always_inline, flatten)) auto joined(Four quad, int first = 0) {
   if constexpr (kCount == 1) return quad(first);
   else return side_by_side(joined<kCount / 2>(quad, first), joined<kCount / 2>(quad, first + kCount / 2));
 }
@@ -186,6 +209,32 @@ inline __attribute__((always_inline)) Indices gather_bytes(const uint8_t* from, 
     const auto four = [&](int l) { return load<int32_t>(from + places.at[4 * quad + l]); };
     return Pack<int32_t, 4>{four(0), four(1), four(2), four(3)};
   });
+}
+
+using Quad = std::array<Lanes, 4>;
+
+// Turns each square of four vectors by four lanes.
+inline __attribute__((always_inline)) Quad transposed(const Quad& q) {
+  constexpr auto low = [](int l) { return l / 4 * 4 + l % 4 / 2 + l % 2 * kLanes; };
+  constexpr auto high = [](int l) { return l / 4 * 4 + l % 4 / 2 + l % 2 * kLanes + 2; };
+  const Lanes a = shuffled(q[0], q[2], low), b = shuffled(q[1], q[3], low);
+  const Lanes c = shuffled(q[0], q[2], high), d = shuffled(q[1], q[3], high);
+  return {shuffled(a, b, low), shuffled(a, b, high), shuffled(c, d, low), shuffled(c, d, high)};
+}
+
+// from[index] and the three after it, for little more than the cost of one `gather`.
+inline __attribute__((always_inline)) Quad gather_four(const float* from, const Places& places) {
+  const auto of_lane = [&](int l) __attribute__((always_inline)) {
+    return joined([&](int quad) { return load<Floats<4>>(from + places.at[4 * quad + l]); });
+  };
+  return transposed({of_lane(0), of_lane(1), of_lane(2), of_lane(3)});
+}
+
+// Into four columns of `count` rows, which are `width` apart.
+inline __attribute__((always_inline)) void scatter_four(float* to, int width, int count, const Quad& columns) {
+  const Quad rows = transposed(columns);
+  for (int l = 0; l < count; ++l)
+    std::memcpy(to + l * width, reinterpret_cast<const float*>(&rows[l % 4]) + l / 4 * 4, 16);
 }
 
 inline Lanes evens(Lanes a, Lanes b) {
@@ -263,7 +312,7 @@ inline Lanes natural_log(Lanes x) {
   return to_lanes(n) * 0.693147181f + s * (2 + q * (2.f / 3 + q * (2.f / 5 + q * (2.f / 7))));
 }
 
-inline Lanes sigmoid(Lanes x) { return 1 / (1 + exponential(x < -60 ? 60 - Lanes{} : x > 60 ? -60 - Lanes{} : -x)); }
+inline Lanes sigmoid(Lanes x) { return 1 / (1 + exponential(max(-60 - Lanes{}, min(60 - Lanes{}, -x)))); }
 inline Lanes hyperbolic_tangent(Lanes x) { return 2 * sigmoid(2 * x) - 1; }
 
 template <class T, int... Shape>

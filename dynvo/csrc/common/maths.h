@@ -70,7 +70,15 @@ template <class F> struct Motion {
 template <class F> struct Ray {
   F d, x, y;
 
+  Ray() = default;
   DYNVO_INLINE Ray(const Point<F>& p, float nearest) : d(1 / max(p.z, splat<F>(nearest))), x(p.x * d), y(p.y * d) {}
+
+  // The derivative by a twist of a value that has these derivatives by x, y and d.
+  DYNVO_INLINE void chain(F by_x, F by_y, F by_d, F* jacobian) const {
+    const F along = by_x * x + by_y * y + by_d * d;
+    jacobian[0] = by_x * d, jacobian[1] = by_y * d, jacobian[2] = -along * d;
+    jacobian[3] = -along * y - by_y, jacobian[4] = along * x + by_x, jacobian[5] = by_y * x - by_x * y;
+  }
 };
 
 // (u, v, 1/Z) of a point, and the derivative of each by a twist [translation, rotation] from the left.

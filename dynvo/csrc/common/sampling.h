@@ -38,11 +38,19 @@ struct Sampler : Place<Lanes, Indices> {
   DYNVO_INLINE Lanes operator()(const float* image) const { return (*this)(corners(image)); }
 };
 
-// In a level of a pyramid, at positions of the finest, which is so wide.
-DYNVO_INLINE Sampler sampler_in(const In<-1, -1>& level, int width, Lanes u, Lanes v) {
-  const float scale = float(level.shape(1)) / width;
-  return {(u + 0.5f) * scale - 0.5f, (v + 0.5f) * scale - 0.5f, int(level.shape(0)), int(level.shape(1))};
-}
+// A level of a pyramid, sampled at positions of the finest.
+struct Level {
+  const float* data;
+  int height, width;
+  float scale;
+
+  Level(const In<-1, -1>& image, int finest_width)
+      : data(image.data()), height(image.shape(0)), width(image.shape(1)), scale(float(width) / finest_width) {}
+
+  DYNVO_INLINE Sampler at(Lanes u, Lanes v) const {
+    return {u * scale + (scale - 1) / 2, v * scale + (scale - 1) / 2, height, width};
+  }
+};
 
 constexpr int kPatchWidth = kLanes / 2;
 

@@ -88,6 +88,23 @@ inline void resample(Picture image, In<2, -1, -1> places, NewPicture out, int th
   }
 }
 
+// For each pixel of `out`, the nearest of a `width` × `height` image, counted row by row. `knots` has its x and y in
+// that image on an even grid from corner to corner.
+inline void nearest_by_knots(In<2, -1, -1> knots, int width, int height, Array<int32_t, -1, -1> out, int threads) {
+  const int rows = knots.shape(1), columns = knots.shape(2);
+  require(rows > 1 && columns > 1 && width > 0 && height > 0, "there are too few knots or pixels");
+  const auto step = [&](int count, int axis) { return (count - 1.f) / std::max<int>(out.shape(axis) - 1, 1); };
+  parallel_for(out.shape(0), threads, [&, down = step(rows, 0), across = step(columns, 1)](int y) {
+    for_each_span(out.shape(1), [&](auto span) {
+      const Sampler place(across * to_lanes(span.numbers()), splat<Lanes>(down * y), rows, columns);
+      const auto nearest = [&](int axis, int size) {
+        return truncate(clamp(place(&knots(axis, 0, 0)), 0, size - 1) + 0.5f);
+      };
+      span.store(&out(y, 0), nearest(1, height) * width + nearest(0, width));
+    });
+  });
+}
+
 // Reciprocals of `values`, or of those at `sources`. What is not above a millionth gives 0.
 inline void invert(In<-1> values, Array<const int32_t, -1> sources, Out<-1> out, int threads) {
   require(out.size() == (sources.is_valid() ? sources.size() : values.size()) && values.size() <= INT32_MAX,

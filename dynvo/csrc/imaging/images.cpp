@@ -9,6 +9,7 @@
 void dynvo::bind_images(nanobind::module_& m) {
   define(m, "shrink", filters::shrink, "image", "side", "small", "threads");
   define(m, "resample", filters::resample, "image", "places", "out", "threads");
+  define(m, "nearest_by_knots", filters::nearest_by_knots, "knots", "width", "height", "out", "threads");
   define(m, "invert", filters::invert, "values", Optional{"sources"}, "out", "threads");
   define(m, "blur", filters::blur<float>, "image", "out", "threads");
   define(m, "blur", filters::blur<uint8_t>, "image", "out", "threads");

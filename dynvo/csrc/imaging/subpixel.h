@@ -75,14 +75,13 @@ inline void refine(In<-1, -1> left, In<-1, -1> right, In<-1, -1> given, int step
       const Lanes d = median(rows, span, step), u = clamp(to_lanes(span.first + lane_numbers()) - d, 0, width - 1);
       const Indices x = truncate(u);
       const Lanes part = u - to_lanes(x);
-      const Corners c = corners_at(other - 1, 2, x);  // four in a row
-      const Lanes before = c.top_right - c.top_left, within = c.low_left - c.top_right,
-                  after = c.low_right - c.low_left;
+      const Quad four = gather_four(other - 1, x);
+      const Lanes before = four[1] - four[0], within = four[2] - four[1], after = four[3] - four[2];
       // Catmull-Rom, since a straight line would draw disparities towards whole pixels.
       const Lanes start = (before + within) / 2, finish = (within + after) / 2;
       const Lanes there =
-          gain * (c.top_right +
-                  part * (start + part * (3 * within - 2 * start - finish + part * (start + finish - 2 * within))));
+          gain *
+          (four[1] + part * (start + part * (3 * within - 2 * start - finish + part * (start + finish - 2 * within))));
       const Lanes slope =
           (gain * (start + part * (finish - start)) + (span.load(own + 1) - span.load(own - 1)) / 2) / 2;
       span.store(disparities + row, d >= 0 ? d : splat<Lanes>(-9)), span.store(slopes + row, slope);

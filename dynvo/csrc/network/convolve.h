@@ -272,7 +272,7 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
   // From four pixels' sums to the output. Their chains of steps are independent, and so overlap.
   template <class Span>
   DYNVO_INLINE void finish(Lanes* sums, const Pixel* __restrict pixels, Span span, float unit, Indices& peak) const {
-    const auto each = [&](auto step) {
+    const auto each = [&](auto step) __attribute__((always_inline)) {
       DYNVO_UNROLL
       for (int p = 0; p < 4; ++p) sums[p] = step(sums[p], pixels[p]);
     };
@@ -319,7 +319,8 @@ template <class Arithmetic, bool kWinograd> struct Convolution : Layer {
           } else {
             for (int p = 0; p < 4; ++p) sums[p] = products[0][t + p][v];
           }
-          at_span((vector + v) * kLanes, outputs, [&](auto span) { finish(sums, pixels + 4 * row, span, unit, peak); });
+          at_span((vector + v) * kLanes, outputs,
+                  [&](auto span) __attribute__((always_inline)) { finish(sums, pixels + 4 * row, span, unit, peak); });
         }
       }
     return peak;

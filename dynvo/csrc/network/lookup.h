@@ -22,24 +22,49 @@ void check(In<-1, -1, -1> features, const std::vector<Level>& levels, In<-1, -1,
             "a level does not fit the features");
 }
 
+// The means of squares of cells, for a level of this size with its margins.
+struct Pooling {
+  const In<1, -1, -1, -1>& features;
+  int side, rows = features.shape(1) / side, columns = features.shape(2) / side;
+
+  Pooling(const In<1, -1, -1, -1>& features, int number, int height, int width)
+      : features(features), side(1 << number) {
+    require(!rows || !columns || (height - rows == 2 * kMargin && width - columns == 2 * kMargin),
+            "the level does not fit the features");
+  }
+
+  int columns_in(int line) const { return line >= kMargin && line < kMargin + rows ? columns : 0; }
+
+  void write(int line, int x, float* to) const {
+    for_each_span(features.shape(3), [&](auto span) {
+      Lanes total{};
+      for (int r = 0; r < side; ++r)
+        for (int c = 0; c < side; ++c) total += span.load(&features(0, (line - kMargin) * side + r, x * side + c, 0));
+      span.store(to, total * (1.f / (side * side)));
+    });
+  }
+};
+
 inline void make_level(In<1, -1, -1, -1> features, int number, Out<1, -1, -1, -1> level, int threads) {
-  const int side = 1 << number, channels = features.shape(3), width = level.shape(2), height = level.shape(1);
-  const int rows = features.shape(1) / side, columns = features.shape(2) / side;
-  require(level.shape(3) == size_t(channels) &&
-              (!rows || !columns || (height - rows == 2 * kMargin && width - columns == 2 * kMargin)),
-          "the level does not fit the features");
+  const int channels = features.shape(3), width = level.shape(2), height = level.shape(1);
+  const Pooling pooling(features, number, height, width);
+  require(level.shape(3) == size_t(channels), "the level does not fit the features");
   parallel_for(height, threads, [&](int line) {
-    const int y = line - kMargin;
     float* row = &level(0, line, 0, 0);
     std::fill_n(row, channels * width, 0.f);
-    for (int x = 0; x < (y >= 0 && y < rows ? columns : 0); ++x)
-      for_each_span(channels, [&](auto span) {
-        Lanes total{};
-        for (int r = 0; r < side; ++r)
-          for (int c = 0; c < side; ++c) total += span.load(&features(0, y * side + r, x * side + c, 0));
-        span.store(row + (kMargin + x) * channels, total * (1.f / (side * side)));
-      });
+    for (int x = 0; x < pooling.columns_in(line); ++x) pooling.write(line, x, row + (kMargin + x) * channels);
   });
+}
+
+// A window's samples, from the dot products of its columns.
+DYNVO_INLINE void interpolate(Row (&dots)[kMargin], const Window& w, float* out) {
+  for (Row& column : dots)
+    column += w.y * (shuffled<kMargin>(column, column, [](int y) { return y + (y < kSide); }) - column);
+  DYNVO_UNROLL
+  for (int x = 0; x < kSide; ++x) {
+    const Row column = dots[x] + w.x * (dots[x + 1] - dots[x]);
+    std::memcpy(out + kSide * x, &column, (kSide + (x + 1 < kSide)) * sizeof(float));  // the next covers the eighth
+  }
 }
 
 // features: batch × cells × channels; at: (x, y, unused) in level 0's cells.
@@ -63,14 +88,7 @@ inline void forward(In<-1, -1, -1> features, std::vector<Level> levels, In<-1, -
         });
         store(reinterpret_cast<float*>(dots) + first, sum_each(sums));
       }
-      for (Row& column : dots)
-        column += w.y * (shuffled<kMargin>(column, column, [](int y) { return y + (y < kSide); }) - column);
-      float* out = samples.data() + (i * count + number) * kWindow;
-      DYNVO_UNROLL
-      for (int x = 0; x < kSide; ++x) {
-        const Row column = dots[x] + w.x * (dots[x + 1] - dots[x]);
-        std::memcpy(out + kSide * x, &column, (kSide + (x + 1 < kSide)) * sizeof(float));  // the next covers the eighth
-      }
+      interpolate(dots, w, samples.data() + (i * count + number) * kWindow);
     });
 }
 

@@ -4,7 +4,7 @@
 #include "dense_se3.h"
 #include "induced.h"
 #include "lite.h"
-#include "lookup.h"
+#include "lookup16.h"
 #include "patches.h"
 
 namespace dynvo {
@@ -54,6 +54,8 @@ void bind_network(nanobind::module_& m) {
          "intrinsics", "radius", "exact", "step", "hessian", "moved", "threads");
   replayable(m, "lookup_forward", lookup::forward, "features", "levels", "at", "samples", "threads");
   replayable(m, "correlation_level", lookup::make_level, "features", "number", "level", "threads");
+  replayable(m, "lookup_int16", lookup16::forward, "features", "levels", "at", "samples", "threads");
+  replayable(m, "correlation_level_int16", lookup16::make_level, "features", "number", "level", "threads");
   replayable(m, "induce", induce, "field", "inverse_depth", "intrinsics", "points", "seen", "motion", "threads");
   replayable(m, "compare_patches", patches::compare, "field", "grey1", "inverse_depth1", "grey2", "inverse_depth2",
              "intrinsics", "cues", "threads");

@@ -70,14 +70,16 @@ struct Direct {
   Array<int32_t, -1> cells;  // where each row lands
 
   void gather_rows(const Motion<float>& now, int first, int end, const Pass& pass, Batch& batch) const {
-    const Indices row = first + lane_numbers() * pass[1], index = min(row, Indices{} + (end - 1)) * kWidth;
-    const auto read = [&](int column) { return gather(rows.data() + column, index); };
-    batch.point = {read(0), read(1), read(2)}, batch.brightness = read(kBrightness + pass[0]);
-    batch.weight = row < end ? read(kWeight) : Lanes{}, batch.variance = Lanes{}, batch.depth_jacobian = Point<Lanes>{};
-    if (const Indices i = min(row, Indices{} + (end - 1)); depth_jacobians.is_valid() && noise[3] > 0) {
-      batch.depth_jacobian = {gather(&depth_jacobians(0, 0), i), gather(&depth_jacobians(1, 0), i),
-                              gather(&depth_jacobians(2, 0), i)};
-      batch.variance = noise[3] * noise[3] * read(kVariance);
+    const Indices row = first + lane_numbers() * pass[1], i = min(row, Indices{} + (end - 1));
+    const auto [point, weight, variance, brightness] = samples::read(rows, i);
+    batch.point = point, batch.brightness = brightness[pass[0]], batch.weight = row < end ? weight : Lanes{};
+    batch.variance = Lanes{}, batch.depth_jacobian = Point<Lanes>{};
+    if (depth_jacobians.is_valid() && noise[3] > 0) {
+      const bool dense = pass[1] == 1 && first + kLanes <= end;
+      const auto read = [&](int c) {
+        return dense ? load(&depth_jacobians(c, first)) : gather(&depth_jacobians(c, 0), i);
+      };
+      batch.depth_jacobian = {read(0), read(1), read(2)}, batch.variance = noise[3] * noise[3] * variance;
     }
     if (!trust.is_valid()) return;
     const Point<Lanes> at = projected(now(batch.point), view.k);
@@ -86,62 +88,57 @@ struct Direct {
   }
 
   Sums sum_batches(const Motion<float> now, Batch* batches, int count, int level) const {
-    const In<-1, -1>&image = view.contrasts[level], &inverse_depth = view.inverse_depths[level];
+    const Level image(view.contrasts[level], view.width), inverse_depth(view.inverse_depths[level], view.width);
+    const Intrinsics k = view.k;
     const float level_scale = 1 << level, fine = 1 / level_scale, coarse = fine / 2;
     Sums sums;
     for (; count > 0; count -= kRun, batches += kRun) {
       const int run = std::min(kRun, count);
-      Point<Lanes> moved[kRun];
+      Ray<Lanes> rays[kRun];
       Plane intensity[kRun], depth[kRun];
       Lanes inside[kRun];
       Indices places[kRun][2];
       for (int n = 0; n < run; ++n) {
-        const Point<Lanes> at = projected(moved[n] = now(batches[n].point), view.k);
-        const Sampler a = sampler_in(image, view.width, at.x, at.y),
-                      b = sampler_in(inverse_depth, view.width, at.x, at.y);
+        const Point<Lanes> moved = now(batches[n].point);
+        rays[n] = {moved, kMinDepth};
+        const Lanes u = k.fx * rays[n].x + k.cx, v = k.fy * rays[n].y + k.cy;
+        const Sampler a = image.at(u, v), b = inverse_depth.at(u, v);
         intensity[n].x = a.x, intensity[n].y = a.y, depth[n].x = b.x, depth[n].y = b.y, places[n][0] = a.index,
         places[n][1] = b.index;
-        inside[n] = moved[n].z > 0.05f ? a.inside : Lanes{};
+        inside[n] = moved.z > 0.05f ? a.inside : Lanes{};
         batches[n].pixel = a.index + truncate(a.x + 0.5f) + truncate(a.y + 0.5f) * a.width;
       }
       for (int n = 0; n < run; ++n) {
-        intensity[n].corners = corners_at(image.data(), image.shape(1), places[n][0]);
-        depth[n].corners = corners_at(inverse_depth.data(), inverse_depth.shape(1), places[n][1]);
+        intensity[n].corners = corners_at(image.data, image.width, places[n][0]);
+        depth[n].corners = corners_at(inverse_depth.data, inverse_depth.width, places[n][1]);
       }
       for (int n = 0; n < run; ++n) {
         Batch& batch = batches[n];
-        const Projection<Lanes> seen(moved[n], view.k, kMinDepth);
         // A point is out of sight if the depths round it are all nearer, or all further.
-        const Lanes d = seen.at[2], least = depth[n].corners.minimum(), most = depth[n].corners.maximum();
+        const Lanes d = rays[n].d, least = depth[n].corners.minimum(), most = depth[n].corners.maximum();
         const Lanes sigma = level_scale * (view.noise + noise[1] * d);
         const Lanes gap = least > 0 ? (max(least - d, Lanes{}) + min(most - d, Lanes{})) / sigma : Lanes{};
         const Lanes weight = batch.weight * inside[n], visible = weight / (1 + gap * gap * gap * gap / 256);
 
         Lanes jacobian[6];
-        const auto add = [&](Lanes by_u, Lanes by_v, float by_d, Lanes error, Lanes variance,
-                             Lanes share) __attribute__((always_inline)) {
-          DYNVO_UNROLL
-          for (int c = 0; c < 6; ++c)
-            jacobian[c] = by_u * seen.jacobian[0][c] + by_v * seen.jacobian[1][c] + by_d * seen.jacobian[2][c];
+        const auto add = [&](Lanes error, Lanes variance, Lanes share) __attribute__((always_inline)) {
           const Lanes robust = 1 / (variance + error * error * (1.f / 6)),
                       irls_weight = share * variance * robust * robust;  // Geman-McClure
           sums.add(jacobian, irls_weight, error, kAllColumns);
         };
         batch.residual = batch.brightness - intensity[n].value(),
         batch.depth_gap = inside[n] > 0 ? gap : splat<Lanes>(INFINITY);
-        const Lanes slope_u = intensity[n].by_u(fine), slope_v = intensity[n].by_v(fine);
-        Lanes by_depth{};
-        const Lanes depth_jacobian[3] = {batch.depth_jacobian.x, batch.depth_jacobian.y, batch.depth_jacobian.z};
-        DYNVO_UNROLL
-        for (int c = 0; c < 3; ++c)
-          by_depth += (slope_u * seen.jacobian[0][c] + slope_v * seen.jacobian[1][c]) * depth_jacobian[c];
+        rays[n].chain(intensity[n].by_u(k.fx * fine), intensity[n].by_v(k.fy * fine), Lanes{}, jacobian);
+        const Point<Lanes>& shift = batch.depth_jacobian;
+        const Lanes by_depth = jacobian[0] * shift.x + jacobian[1] * shift.y + jacobian[2] * shift.z;
         batch.by_depth = by_depth;
-        add(slope_u, slope_v, 0, batch.residual, noise[0] * noise[0] + by_depth * by_depth * batch.variance, visible);
+        add(batch.residual, noise[0] * noise[0] + by_depth * by_depth * batch.variance, visible);
         const Lanes by_u = depth[n].by_u(coarse), by_v = depth[n].by_v(coarse),
                     slope = level_scale * (abs(by_u) + abs(by_v));
         const Lanes smooth =
             least > 0 ? (most - least < depth_edge(sigma / 2, least) ? noise[2] * weight : Lanes{}) : Lanes{};
-        add(by_u, by_v, -1, d - depth[n].value(), sigma * sigma + slope * slope, smooth);
+        rays[n].chain(k.fx * by_u, k.fy * by_v, splat<Lanes>(-1), jacobian);
+        add(d - depth[n].value(), sigma * sigma + slope * slope, smooth);
       }
     }
     return sums;

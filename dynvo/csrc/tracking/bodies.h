@@ -109,11 +109,9 @@ inline void gather(const View& view, Array<const int32_t, -1> of_cell, Array<con
     float* own = rows.data() + bounds(n) * samples::kWidth;
     const double stride = double(pixels[n].size()) / std::max(kept, 1);
     for (int i = 0; i < kept; ++i) pixels[n][i] = pixels[n][size_t(i * stride + 1e-6)];
-    for_each_span(kept, [&](auto span) {
-      const Lanes weight = weight_at(view, span.load(pixels[n].data()));
-      for (int l = 0; l < span.count; ++l) own[(span.first + l) * samples::kWidth + samples::kWeight] = weight[l];
-    });
-    samples::take(view, pixels[n].data(), kept, own);
+    float* weights = scratch<float>(kept);
+    for_each_span(kept, [&](auto span) { span.store(weights, weight_at(view, span.load(pixels[n].data()))); });
+    samples::take(view, pixels[n].data(), weights, kept, own, 1);
   });
 }
 

@@ -15,8 +15,8 @@ void linearise(const samples::Rows& rows, int stride, const View& view, const ri
   const Motion<float> motion = rigid::rounded(matrix.data());
   for_each_span(out.shape(1), [&](auto span) {
     const Indices row = span.numbers() * stride;
-    const auto read = [&](int column) { return gather(rows.data() + column, row * samples::kWidth); };
-    const Point<Lanes> point{read(0), read(1), read(2)}, moved = motion(point);
+    const samples::Sample sample = samples::read(rows, row);
+    const Point<Lanes> point = sample.point, moved = motion(point);
     const Projection<Lanes> seen(moved, view.k, kMinDepth);
     const auto brightness = [&](float across, float down) {
       return Sampler(seen.at[0] + across, seen.at[1] + down, view.height, view.width)(view.contrasts[0].data());
@@ -26,9 +26,9 @@ void linearise(const samples::Rows& rows, int stride, const View& view, const ri
     Lanes column[7 + kUnknowns];
     for (int c = 0; c < 6; ++c) column[c] = by_u * seen.jacobian[0][c] + by_v * seen.jacobian[1][c];
     unknowns(row, point, column, column + 6);
-    const Lanes error = column[6 + kUnknowns] = read(samples::kBrightness) - brightness(0, 0);
+    const Lanes error = column[6 + kUnknowns] = sample.brightness[0] - brightness(0, 0);
     const Lanes inside = Sampler(seen.at[0] - 2, seen.at[1] - 2, view.height - 4, view.width - 4).inside;
-    const Lanes weight = sqrt(read(samples::kWeight)) * inside / (noise + error * error / (3 * noise));
+    const Lanes weight = sqrt(sample.weight) * inside / (noise + error * error / (3 * noise));
     for (int c = 0; c < 7 + kUnknowns; ++c) span.store(&out(c, 0), moved.z > 0.05f ? weight * column[c] : Lanes{});
   });
 }

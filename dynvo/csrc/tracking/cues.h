@@ -18,7 +18,7 @@ inline Lanes squashed(Lanes x) {
 // or further than all of it (below 0: they were hidden). In 1/metres; 0 where it has no depth.
 inline Lanes free_space(const View& view, const Point<Lanes>& at) {
   const In<-1, -1>& coarse = view.inverse_depths[1];
-  const Sampler place = sampler_in(coarse, view.width, at.x, at.y);
+  const Sampler place = Level(coarse, view.width).at(at.x, at.y);
   const Corners seen = place.corners(coarse.data());
   const Lanes apart = max(at.z - seen.maximum(), Lanes{}) + min(at.z - seen.minimum(), Lanes{});
   return seen.minimum() > 0 ? apart * place.inside : Lanes{};
@@ -29,8 +29,7 @@ struct Given {
   flow::Table table;
   Motion<float> to_previous, to_old;  // the world's motions
   In<evidence::kRows, -1> evidence;
-  In<-1, -1> embedding, sigma;
-  In<-1> cluster_gain;
+  In<-1, -1> embedding, sigma, members;
   std::array<float, 3> ground;
   float noise_scale, interval, mean_inverse_depth;
 
@@ -91,7 +90,11 @@ struct Given {
     const float per_height = std::hypot(ground[0], ground[1], ground[2]);
     const Lanes height = 1 - ground[0] * point.x - ground[1] * point.y - ground[2] * point.z;
     add(per_height > 0 ? squashed(3 / per_height * height) : splat<Lanes>(-1));
-    add(to_lanes(span.load(view.measured.data()))), add(traced), add(span.load(cluster_gain.data()));
+    add(to_lanes(span.load(view.measured.data()))), add(traced);
+    Lanes best{};  // by how much some cluster explains it better than the world's motion
+    for (size_t n = 0; n < members.shape(0); ++n) best = max(span.load(&members(n, 0)), best);
+    const Lanes miss = row(evidence::kResidualNorm) * row(evidence::kResidualNorm) / 4;
+    add(best - 1 / (1 + miss * miss));
     const Indices cell = span.numbers(), r = truncate((to_lanes(cell) + 0.5f) / float(view.columns));
     const Indices column = cell - r * view.columns,
                   centre = (r * kCell + kCentre) * view.width + column * kCell + kCentre;
@@ -131,7 +134,7 @@ struct Given {
     // Patches leave out their mean brightness, which is all that a blank mover changes.
     const auto log_ratio = [](Lanes a, Lanes b) { return squashed(8 * natural_log((a + 0.03f) / (b + 0.03f))); };
     const Lanes grey = gather(view.grey.data(), centre);
-    const Sampler in_old = sampler_in(old.grey, view.width, long_ago.x, long_ago.y);
+    const Sampler in_old = Level(old.grey, view.width).at(long_ago.x, long_ago.y);
     add(log_ratio(grey, in_old(old.grey.data())) * in_old.inside);
 
     // Whether an edge lies on the way to those two neighbours. A slope's depth changes in even steps.
@@ -149,18 +152,19 @@ struct Given {
   }
 };
 
-// `drift` and `state` are the previous frame's, of which the shares `kept` are carried along the flow.
+// `drift` and the first channels of `state` are the previous frame's. The shares `kept` are carried along the flow.
 inline void describe(const View& view, const View& previous, const View& old, In<flow::kRows, -1> table,
-                     In<evidence::kRows, -1> evidence, In<-1, -1> embedding, In<-1, -1> sigma, In<-1> cluster_gain,
+                     In<evidence::kRows, -1> evidence, In<-1, -1> embedding, In<-1, -1> sigma, In<-1, -1> members,
                      rigid::GivenMatrix to_previous, rigid::GivenMatrix to_old, std::array<float, 3> ground,
                      float noise_scale, float interval, float mean_inverse_depth, std::array<float, 2> kept,
-                     In<-1, kState> state, In<-1, kDrift> drift, Out<-1, kDrift> new_drift,
+                     In<-1, -1> state, In<-1, kDrift> drift, Out<-1, kDrift> new_drift,
                      Array<int32_t, -1, kSources> sources, Out<-1, kSources> weights, Out<-1, kCues + kState> cues,
                      int threads) {
   require_alike(2, view.grey, previous.grey, old.grey);
+  require(state.shape(1) >= kState, "the state has too few channels");
   if (sigma.is_valid()) require_alike(2, view.grey, sigma);
-  view.require_cells(0, embedding, cluster_gain, state, drift, new_drift, sources, weights, cues);
-  view.require_cells(1, evidence);
+  view.require_cells(0, embedding, state, drift, new_drift, sources, weights, cues);
+  view.require_cells(1, evidence, members);
   const Given given{view,
                     previous,
                     old,
@@ -170,7 +174,7 @@ inline void describe(const View& view, const View& previous, const View& old, In
                     evidence,
                     embedding,
                     sigma,
-                    cluster_gain,
+                    members,
                     ground,
                     noise_scale,
                     interval,
@@ -186,10 +190,11 @@ inline void describe(const View& view, const View& previous, const View& old, In
     }
     given.describe(span, sums, traced, columns);
     for (Lanes& column : columns) column = clamp(column, -8, 8);  // NaN too
+    for (int c = 0; c < kCues; c += 4)
+      scatter_four(&cues(first, c), kCues + kState, span.count, load<Quad>(columns + c));
     for (int l = 0; l < span.count; ++l) {
       for (int c = 0; c < kDrift; ++c) new_drift(first + l, c) = clamp(sums[c][l], -1e3f, 1e3f);
       for (int n = 0; n < kSources; ++n) sources(first + l, n) = from[n][l], weights(first + l, n) = shares[n][l];
-      for (int c = 0; c < kCues; ++c) cues(first + l, c) = columns[c][l];
       Floats<kState> carried{};
       for (int n = 0; n < kSources; ++n)
         carried += kept[1] * shares[n][l] * load<Floats<kState>>(&state(from[n][l], 0));

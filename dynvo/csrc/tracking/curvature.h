@@ -17,10 +17,12 @@ struct Residuals {
     const int width = image.shape(1), height = image.shape(0);
     const Places corner = truncate(clamp(v, 1, height - 2) - 0.5f) * width + truncate(clamp(u, 1, width - 2) - 0.5f);
     DYNVO_UNROLL
-    for (int n = 0; n < 9; ++n) {
-      at[n] = gather(image.data() + n / 3 * width + n % 3, corner) - value;
-      least = min(least, at[n]), most = max(most, at[n]);
+    for (int r = 0; r < 3; ++r) {
+      const int early = r > 0;  // so that the spare fourth pixel is in the image
+      const Quad row = gather_four(image.data() + r * width - early, corner);
+      for (int c = 0; c < 3; ++c) at[3 * r + c] = row[early + c] - value;
     }
+    for (const Lanes error : at) least = min(least, error), most = max(most, error);
   }
 
   DYNVO_INLINE Lanes cost(int n) const { return 0.5f * at[n] * at[n]; }
@@ -55,20 +57,19 @@ void of_groups(samples::Rows rows, int stride, const View& view, rigid::GivenMat
   const Motion<float> motion = rigid::rounded(matrix.data());
   Normal<Lanes> sums[2][kGroups];
   for_each_span(rows.shape(0) / stride, [&](auto span) {
-    const Places index = span.numbers() * (stride * samples::kWidth);
-    const auto read = [&](int column) { return gather(rows.data() + column, index); };
-    const Point<Lanes> moved = motion(Point<Lanes>{read(0), read(1), read(2)});
+    const samples::Sample sample = samples::read(rows, span.numbers() * stride);
+    const Point<Lanes> moved = motion(sample.point);
     const Projection<Lanes> seen(moved, view.k, kMinDepth);
     const Lanes u = clamp(seen.at[0], kBorder, view.width - 1 - kBorder),
                 v = clamp(seen.at[1], kBorder, view.height - 1 - kBorder), d = seen.at[2];
     const Indices used = (lane_numbers() < span.count) & (u == seen.at[0]) & (v == seen.at[1]) & (moved.z > 0.05f);
-    Lanes w = used ? float(stride) * read(samples::kWeight) : Lanes{};
+    Lanes w = used ? float(stride) * sample.weight : Lanes{};
     if (trust.is_valid())
       w *= gather(trust.data(), gather(view.owners.data(), truncate(v + 0.5f) * view.width + truncate(u + 0.5f)));
 
     // No weight depends on the residual in the middle alone: that would favour noise that happens to fit.
     const Residuals r = kDepth ? Residuals(view.inverse_depths[0], u / 2 - 0.25f, v / 2 - 0.25f, d)
-                               : Residuals(view.contrasts[0], u, v, read(samples::kBrightness));
+                               : Residuals(view.contrasts[0], u, v, sample.brightness[0]);
     constexpr float kStep = kDepth ? 0.5f : 1;  // of that image's pixels, in one of the finest
     const Lanes by_u = kStep * r.by_u(), by_v = kStep * r.by_v();
     if constexpr (kDepth) {

@@ -38,10 +38,12 @@ void dynvo::bind_objects(nanobind::module_& m) {
          "threads");
 
   replayable(m, "describe_cells", cues::describe, "view", "previous", "old", "table", "evidence", "embedding",
-             Optional{"sigma"}, "cluster_gain", "T_previous_camera", "T_old_camera", "ground", "noise_scale",
-             "interval", "mean_inverse_depth", "kept", "state", "drift", "new_drift", "sources", "weights", "cues",
-             "threads");
+             Optional{"sigma"}, "members", "T_previous_camera", "T_old_camera", "ground", "noise_scale", "interval",
+             "mean_inverse_depth", "kept", "state", "drift", "new_drift", "sources", "weights", "cues", "threads");
   define(m, "find_ground", surfaces::find_ground, "view", "belief", "ground");
+  define(m, "erode_cells", surfaces::erode, "view", "values", "out");
+  define(m, "tally_clusters", surfaces::tally, "view", "members", "traced", "belief", "confidence",
+         "least_inverse_depth", "out");
   define(m, "connect", surfaces::connect, "view", "included", "residual", "parts");
   define(m, "describe_borders", bodies::describe_borders, "view", "bodies", "ground", "drift", "out");
   define(m, "bin_colours", tracks::bin_colours, "view", "image", "sources", "bins");

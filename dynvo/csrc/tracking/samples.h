@@ -12,6 +12,23 @@ constexpr int kWeight = 3, kVariance = 4, kBrightness = 5, kWidth = kBrightness 
 using Rows = In<-1, kWidth>;
 using NewRows = Out<-1, kWidth>;
 
+// Some rows, one in each lane.
+struct Sample {
+  Point<Lanes> point;
+  Lanes weight, variance, brightness[kLevels];
+};
+
+DYNVO_INLINE Sample read(const Rows& rows, Indices numbers) {
+  const Places places = numbers * kWidth;
+  const Quad a = gather_four(rows.data(), places), b = gather_four(rows.data() + 4, places);
+  return {{a[0], a[1], a[2]}, a[3], b[0], {b[1], b[2], b[3]}};
+}
+
+DYNVO_INLINE void write(const Sample& s, int count, float* rows) {
+  scatter_four(rows, kWidth, count, {s.point.x, s.point.y, s.point.z, s.weight});
+  scatter_four(rows + 4, kWidth, count, {s.variance, s.brightness[0], s.brightness[1], s.brightness[2]});
+}
+
 // For each block: its most textured pixel that has depth and lies at no depth edge, counted row by row,
 // and that texture, or 0 if there is none.
 inline void candidates(const View& view, Array<int32_t, -1, -1> pixels, Out<-1, -1> textures, int threads) {
@@ -50,19 +67,17 @@ inline void candidates(const View& view, Array<int32_t, -1, -1> pixels, Out<-1, 
   });
 }
 
-// Fills all but the weights. The pixels have depth.
-inline void take(const View& view, const int32_t* pixels, int count, float* rows, int threads = 1) {
+// The pixels have depth.
+inline void take(const View& view, const int32_t* pixels, const float* weights, int count, float* rows, int threads) {
   parallel_spans(count, threads, [&](auto span) {
     const Indices pixel = span.load(pixels), row = view.row_of(pixel);
     const Lanes u = to_lanes(pixel - row * view.width), v = to_lanes(row);
     const Point<Lanes> point = point_at(u, v, 1 / gather(view.inverse_depth.data(), pixel), view.k);
-    Lanes columns[kWidth] = {
-        point.x, point.y, point.z, {}, splat<Lanes>(view.noise * view.noise), gather(view.contrasts[0].data(), pixel)};
+    Sample sample{
+        point, span.load(weights), splat<Lanes>(view.noise * view.noise), {gather(view.contrasts[0].data(), pixel)}};
     for (int level = 1; level < kLevels; ++level)
-      columns[kBrightness + level] = sampler_in(view.contrasts[level], view.width, u, v)(view.contrasts[level].data());
-    for (int l = 0; l < span.count; ++l)
-      for (int c = 0; c < kWidth; ++c)
-        if (c != kWeight) rows[(span.first + l) * kWidth + c] = columns[c][l];
+      sample.brightness[level] = Level(view.contrasts[level], view.width).at(u, v)(view.contrasts[level].data());
+    write(sample, span.count, rows + span.first * kWidth);
   });
 }
 
@@ -92,10 +107,10 @@ inline int select(const View& view, Array<const int32_t, -1, -1> candidates, In<
   int32_t* pixels = scratch<int32_t>(count + 1);
   int kept = 0;
   for (int i = 0; i < count && kept < most; ++i) {
-    pixels[kept] = candidates.data()[i], rows(kept, kWeight) = weights[i];
+    pixels[kept] = candidates.data()[i], weights[kept] = weights[i];
     kept += load<int32_t>(merit + i) > least;
   }
-  take(view, pixels, kept, rows.data(), threads);
+  take(view, pixels, weights, kept, rows.data(), threads);
   return kept;
 }
 
@@ -126,19 +141,20 @@ inline void place(const View& view, std::vector<Rows> sets, rigid::GivenMatrices
     const Motion<float> motion = rigid::rounded(&motions(n, 0, 0));
     const int count = sets[n].shape(0);
     parallel_spans(count, threads, [&](auto span) {
-      const auto read = [&](int column) { return gather(sets[n].data() + column, span.numbers() * kWidth); };
-      const Point<Lanes> point{read(0), read(1), read(2)}, moved = motion(point);
+      Sample sample = read(sets[n], span.numbers());
+      const Point<Lanes> point = sample.point, moved = motion(point);
       const Point<Lanes> then = motion(readout_jacobian(view, point, &velocities(n, 0))),
                          now = readout_jacobian(view, moved, &velocities(sets.size(), 0));
       const Lanes at[3] = {moved.x, moved.y, moved.z}, shear[3] = {then.x - now.x, then.y - now.y, then.z - now.z};
-      float* to = &placed(starts[n] + span.first, 0);
-      std::memcpy(to, &sets[n](span.first, 0), span.count * kWidth * sizeof(float));
+      Lanes shown[3];
       for (int r = 0; r < 3; ++r) {
-        const Lanes by_readout = shear[r] - motion.m[r][3], shown = at[r] + readout * by_readout;
-        span.store(&readout_jacobians(r, starts[n]), by_readout),
-            span.store(&depth_jacobians(r, starts[n]), motion.m[r][3] * point.z);
-        for (int l = 0; l < span.count; ++l) to[l * kWidth + r] = shown[l];
+        const Lanes by_readout = shear[r] - motion.m[r][3];
+        shown[r] = at[r] + readout * by_readout;
+        span.store(&readout_jacobians(r, starts[n]), by_readout);
+        span.store(&depth_jacobians(r, starts[n]), motion.m[r][3] * point.z);
       }
+      sample.point = {shown[0], shown[1], shown[2]};
+      write(sample, span.count, &placed(starts[n] + span.first, 0));
     });
   }
 }

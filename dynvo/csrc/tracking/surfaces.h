@@ -57,6 +57,42 @@ inline std::array<double, 3> find_ground(const View& view, In<-1> belief, NewFla
   return {plane.x, plane.y, plane.z};
 }
 
+// The least of each cell's value and its eight neighbours'.
+inline void erode(const View& view, In<-1> values, Out<-1> out) {
+  view.require_cells(0, values, out);
+  const int columns = view.columns;
+  float* line = scratch<float>(columns + 2) + 1;
+  for (int row = 0; row < view.rows; ++row) {
+    const float *own = &values(row * columns), *above = own - (row > 0) * columns,
+                *below = own + (row + 1 < view.rows) * columns;
+    for (int c = 0; c < columns; ++c) line[c] = min(own[c], min(above[c], below[c]));
+    line[-1] = line[0], line[columns] = line[columns - 1];
+    for (int c = 0; c < columns; ++c) out(row * columns + c) = min(line[c], min(line[c - 1], line[c + 1]));
+  }
+}
+
+// For each cluster, sums over its members: of 1, of being `traced`, and of the belief in those that are. Then the
+// square of their votes' total times their spread over the view; a vote grows with belief, confidence and depth.
+inline void tally(const View& view, In<-1, -1> members, Flags traced, In<-1> belief, In<-1> confidence,
+                  float least_inverse_depth, Array<double, -1, 4> out) {
+  view.require_cells(0, traced, belief, confidence), view.require_cells(1, members), require_alike(1, members, out);
+  for (size_t n = 0; n < members.shape(0); ++n) {
+    Lanes size{}, known{}, believed{}, total{}, across{}, down{}, square{};
+    for_each_span(view.count, [&](auto span) {
+      const Lanes member = span.load(&members(n, 0)), trust = span.load(belief.data());
+      const Lanes old = member * to_lanes(span.load(traced.data()));
+      const Lanes vote = member * trust * sqrt(span.load(confidence.data())) /
+                         max(span.load(view.cell_inverse_depth()), splat<Lanes>(least_inverse_depth));
+      const Lanes u = span.load(&view.cells(0, 0)) - view.width / 2.f,
+                  v = span.load(&view.cells(1, 0)) - view.height / 2.f;
+      size += member, known += old, believed += old * trust;
+      total += vote, across += vote * u, down += vote * v, square += vote * (u * u + v * v);
+    });
+    out(n, 0) = sum(size), out(n, 1) = sum(known), out(n, 2) = sum(believed);
+    out(n, 3) = sum(total) * sum(square) - sum(across) * sum(across) - sum(down) * sum(down);
+  }
+}
+
 // Numbers from 0 for included cells that touch and whose residuals are roughly alike, as limbs' are.
 inline void connect(const View& view, Flags included, In<3, -1> residual, NewNumbers parts) {
   view.require_cells(0, included, parts), view.require_cells(1, residual);

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from dynvo.imaging.grid import CENTRE
+from dynvo.imaging.grid import CELL, CENTRE
 from dynvo.runtime import native
 from dynvo.sceneflow.architecture import CUES, MARGIN, WINDOW, Architecture
 from dynvo.sceneflow.cpu.convolution import Convolution, bounded, inputs_read
@@ -21,6 +21,14 @@ class CpuLite:
         self.architecture, self.state, self.int16 = architecture, state, int16
         self.layers: dict[tuple[str, ...], Convolution] = {}
         self.graphs = ReplayGraphs()
+        self._pack_layers()
+
+    def _pack_layers(self) -> None:
+        """Now, by recording the graphs for a tiny image, or it would delay the first two frames."""
+        image, grid = (1, CELL, CELL), (1, 1, 1)
+        features, trunk = (value.shape for value in ReplayGraph(self.features, [(1, *image)]).outputs)
+        shapes = [(*grid, 7), (1,), trunk, features, features, *[image] * 4, (1, 4)]
+        ReplayGraph(partial(self._solve, 1), shapes)
 
     @property
     def kernels(self) -> dict[str, str]:
@@ -104,7 +112,7 @@ class CpuLite:
         def maps(kernel: str, *arguments: object, channels: list[int]) -> list[Value]:
             return graph.call(kernel, *arguments, shapes=[(*grid, count) for count in channels])
 
-        levels = [_correlation_level(graph, features2, number) for number in range(a.levels)]
+        levels = [_correlation_level(graph, features2, number, self.int16) for number in range(a.levels)]
         cell_inverse_depth, coarse = graph.call(
             "coarse_grid", inverse_depth, scale, intrinsics, CENTRE, shapes=[grid, (1, 4)]
         )
@@ -118,7 +126,8 @@ class CpuLite:
             (cues,) = maps("compare_patches", metric, *frames, channels=[CUES])
             (motion,) = maps("with_cues", motion, cues, scale, channels=[8 + CUES])
             given = features1.reshape(1, cells, a.features), levels, seen.reshape(1, cells, 3)
-            (lookup,) = graph.call("lookup_forward", *given, shapes=[(1, cells, a.levels * WINDOW)])
+            kernel = "lookup_int16" if self.int16 else "lookup_forward"
+            (lookup,) = graph.call(kernel, *given, shapes=[(1, cells, a.levels * WINDOW)])
             lookup = bounded(lookup.reshape(*grid, a.levels * WINDOW), 4)  # features have length 2
             hidden = self.update(graph, hidden, context, lookup, motion)
 
@@ -159,8 +168,9 @@ class CpuLite:
         return [self._layer(f"{head}.2")(graph, part) for head, part in zip(heads, parts, strict=True)]
 
 
-def _correlation_level(graph: ReplayGraph, features: Value, number: int) -> Value:
+def _correlation_level(graph: ReplayGraph, features: Value, number: int, int16: bool) -> Value:
     _, height, width, channels = features.shape
     rows, columns = (height >> number, width >> number) if min(height, width) >> number else (1, 1)
-    shape = 1, rows + 2 * MARGIN, columns + 2 * MARGIN, channels
-    return graph.call("correlation_level", features, number, shapes=[shape])[0]
+    rows, columns = rows + 2 * MARGIN, columns + 2 * MARGIN
+    shape = (1, rows, -(-channels // 2), columns) if int16 else (1, rows, columns, channels)
+    return graph.call("correlation_level" + "_int16" * int16, features, number, shapes=[shape])[0]
