@@ -78,13 +78,13 @@ def methods() -> Rows:
     """`track`'s other inputs, and what else an `Odometry` does, after a short run and a longer one."""
     scene, imu = demo_scene(1), Imu(np.eye(4))
     views = [scene.render(k / 30) for k in range(300)]
-    shots = [{"image": view.image, "depth": view.depth, "time": k / 30} for k, view in enumerate(views)]
+    shots: list[Shot] = [{"image": v.image, "depth": v.depth, "time": k / 30} for k, v in enumerate(views)]
 
     def median_ms(odometry: Odometry, more: Callable[[int], Shot] = lambda _: {}) -> float:
         given = (arguments | more(k) for k, arguments in enumerate(shots[:100]))
         return float(np.median([spent for _, spent in tracked(odometry, given)]))
 
-    rows = imu_rows(scene.path, imu, np.arange(-5, 600) / 180)
+    rows = imu_rows(scene.paths[0], imu, np.arange(-5, 600) / 180)
     yield "Odometry(): ms", milliseconds(partial(Odometry, scene.camera))
     yield "track: median ms", median_ms(Odometry(scene.camera))
     yield "with imu=: ms", median_ms(Odometry(scene.camera, imu=imu), lambda k: {"imu": rows[6 * k :][:6]})

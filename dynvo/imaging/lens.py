@@ -75,8 +75,8 @@ class Lens:
         y, x = (np.linspace(0, side - 1, KNOTS) for side in self.shape)
         grid = np.dstack(np.meshgrid(x, y)).reshape(-1, 1, 2)
         knots = cv2.undistortPoints(grid, self.given.matrix, self.distortion, P=self.camera.matrix)
-        pixels = np.empty(self.shape, np.int32)
-        kernels.nearest_by_knots(knots.T.reshape(2, KNOTS, KNOTS), *self.size, pixels, threads())
+        places, pixels = knots.T.reshape(2, KNOTS, KNOTS).astype(np.float32), np.empty(self.shape, np.int32)
+        kernels.nearest_by_knots(places, *self.size, pixels, threads())
         return pixels
 
     def boxes_round(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
