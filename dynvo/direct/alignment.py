@@ -82,7 +82,7 @@ def align(
         trust,
         noise,
     )
-    results = motions, information, inliers, errors, cells
+    results: tuple[np.ndarray, ...] = motions, information, inliers, errors, cells
     kernels.align(*given, passes, *steps, prior.reshape(-1, 6, 6), *results, threads())
     if start.ndim == 2:
         return Alignment(motions[0], information[0], InlierStatistics(*inliers[0].tolist()), errors, cells)

@@ -60,6 +60,6 @@ def one_run(lens: Lens, row: int) -> np.ndarray:
 
 def as_mask(lens: Lens, runs: np.ndarray, labels: list[int], serials: list[int]) -> Mask:
     """`labels` and `serials` are those of the tracks that the runs count."""
-    lengths, rows = runs
+    lengths, rows = runs[0], np.asarray(runs[1])
     of_runs = np.array([*labels, UNKNOWN, STATIC], np.uint16).take(rows)
     return Mask(lens.shape, lengths, of_runs, np.array([*serials, NONE, NONE], np.int32).take(rows))
