@@ -82,8 +82,8 @@ def align(
         trust,
         noise,
     )
-    results: tuple[np.ndarray, ...] = motions, information, inliers, errors, cells
-    kernels.align(*given, passes, *steps, prior.reshape(-1, 6, 6), *results, threads())
+    results = motions, information, inliers
+    kernels.align(*given, passes, *steps, prior.reshape(-1, 6, 6), *results, errors, cells, threads())
     if start.ndim == 2:
         return Alignment(motions[0], information[0], InlierStatistics(*inliers[0].tolist()), errors, cells)
     return Alignment(motions, information, InlierStatistics(*inliers.T), errors, cells)
