@@ -6,7 +6,6 @@ from dynvo.camera import Camera
 from dynvo.depth.stereo import Correction, per_pixel
 from dynvo.direct.self_calibration import SelfCalibration
 from dynvo.imaging.filters import blur, local_contrast
-from dynvo.imaging.resampling import remap
 from dynvo.runtime.native import kernels, threads
 
 STRIDE = 4  # between the pixels that show how rows are misaligned
@@ -41,14 +40,13 @@ class RowAlignment:
     def learn(self, left: np.ndarray, right: np.ndarray, disparity: np.ndarray) -> None:
         """One Gauss-Newton step, from an aligned pair."""
         some = np.s_[STRIDE:-STRIDE:STRIDE, STRIDE:-STRIDE:STRIDE]
-        v, u = np.indices(left.shape, np.float32)[:, *some]
-        own, other = (
-            np.array([remap(contrast, np.dstack([x, v + down])) for down in (-1, 0, 1)])
-            for contrast, x in (
-                (local_contrast(blur(left)), u),
-                (local_contrast(blur(right)), u - disparity[some]),
-            )
-        )
+        # By numpy: OpenCV's remap would wake its own threads, which then spin beside the kernels'.
+        (v, u), width = np.ogrid[: len(left), : left.shape[1]], left.shape[1]
+        u, rows = u[:, some[1]], width * (v[some[0]] + np.arange(-1, 2)[:, None, None])
+        x = np.clip(u - disparity[some], 0, width - 1.001).astype(np.float32)
+        own, contrast = local_contrast(blur(left)).take(rows + u), local_contrast(blur(right))
+        before, after = (contrast.take(rows + x.astype(int) + n) for n in (0, 1))
+        other = before + x % 1 * (after - before)
         error, slope = own[1] - other[1], (own[2] - own[0] + other[2] - other[0]) / 4
         weight = (disparity[some] > 0) / (1 + error**2 / 0.2)
         terms = self.y[some[0], None, TERMS[0]] * self.x[None, some[1], TERMS[1]]
