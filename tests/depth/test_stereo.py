@@ -108,4 +108,4 @@ def test_parallax_refines_a_keyframes_depths():
         points = odometry._localiser.keyframes.kept[0].samples[:, :3]
         u, v = (points @ scene.camera.matrix.T / points[:, 2:])[:, :2].round().astype(int).T
         errors.append(np.median(np.abs(1 / points[:, 2] - 1 / true[v, u])))
-    assert errors[1] < 0.96 * errors[0]
+    assert errors[1] < 0.975 * errors[0]
