@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from dynvo.sceneflow.precision import has_bfloat16
 from dynvo.training.settings import Training
 
 Moments = dict[int, dict[str, Tensor]]  # by the parameter's number
@@ -16,7 +17,7 @@ def orthogonalised(matrix: Tensor) -> Tensor:
     """With its singular values brought near 1, by Newton-Schulz steps with Jordan's coefficients."""
     if len(matrix) > matrix.shape[1]:
         return orthogonalised(matrix.T).T
-    x = (matrix / (matrix.norm() + 1e-12)).to(torch.bfloat16 if matrix.is_cuda else matrix.dtype)
+    x = (matrix / (matrix.norm() + 1e-12)).to(torch.bfloat16 if has_bfloat16(matrix.device) else matrix.dtype)
     for _ in range(5):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

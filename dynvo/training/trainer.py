@@ -59,7 +59,10 @@ class Trainer:
         network.train().to(group.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if settings.frozen_context and network.architecture.traits.resnet_context:
             for name, parameter in network.cnet.named_parameters():
-                parameter.requires_grad_(name.startswith("uconv"))
+                parameter.requires_grad_(name.startswith("uconv3"))
+        for weight in (p for p in network.parameters() if p.ndim == 4 and p.requires_grad):
+            if not (read := weight.any((0, 2, 3), keepdim=True)).all():  # pruned channels stay so
+                weight.register_hook(read.mul)
         self.objective = group.parallel(Objective(network, settings))
         self.optimiser = Optimiser(network, settings)
         # The official heads drop gradient entries over a fixed size, and a mean over fewer pixels has larger

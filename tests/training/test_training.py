@@ -337,8 +337,8 @@ def test_muons_update_keeps_the_gradients_directions_and_evens_their_sizes(shape
     torch.manual_seed(0)
     gradient = torch.randn(shape) * torch.logspace(0, -1, shape[0])[:, None]
     left, _, right = torch.linalg.svd(gradient, full_matrices=False)
-    seen = left.T @ orthogonalised(gradient) @ right.T
-    assert (seen - seen.diag().diag()).abs().max() < 1e-3
+    seen = left.T @ orthogonalised(gradient).float() @ right.T
+    assert (seen - seen.diag().diag()).abs().max() < 0.1  # of rounding, in bfloat16
     assert 0.6 < seen.diag().min() < seen.diag().max() < 1.25
 
 
@@ -348,3 +348,15 @@ def test_a_reused_pair_comes_again_after_the_lag(config, things, monkeypatch):
     images = [batch.first.grey for batch in batches.starting_at(0)]
     assert all(torch.equal(images[step][1], images[step - 2][0]) for step in (2, 3, 4))
     assert len({image[0].numpy().tobytes() for image in images}) == 5
+
+
+@pytest.mark.parametrize("optimiser", ["adamw", "muon"])
+def test_a_pruned_channel_stays_pruned(config, things, optimiser):
+    settings = read_yaml(config(steps=2, optimiser=optimiser, **things), Training, "training")
+    network = first_network(settings)
+    network.update_block.corr_enc[2].weight.data[:, 8:] = 0
+    before, trainer = network.update_block.corr_enc[2].weight.clone(), Trainer(network, settings, CPU)
+    for step, batch in enumerate(Batches(settings).starting_at(0)):
+        trainer.learn(batch, step)
+    changed = (network.update_block.corr_enc[2].weight != before).any((0, 2, 3))
+    assert changed[:8].any() and not changed[8:].any()
