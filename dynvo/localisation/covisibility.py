@@ -1,6 +1,6 @@
 """The covisibility graph: which keyframes have been aligned with each other, and what that measured."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, KeysView
 from heapq import heappop, heappush
 from itertools import pairwise
 from math import inf
@@ -58,8 +58,16 @@ class Covisibility:
             self._lengths.setdefault(one, {})[other] = link.length
             self._variances.setdefault(one, {})[other] = link.variance
 
+    def remove(self, pair: Pair) -> None:
+        del self.links[pair]
+        for one, other in (pair, pair[::-1]):
+            del self._lengths[one][other], self._variances[one][other]
+
+    def neighbours(self, number: int) -> KeysView[int]:
+        return self._lengths.get(number, {}).keys()
+
     def touching(self, numbers: Iterable[int]) -> dict[Pair, Link]:
-        pairs = ((a, b) if a < b else (b, a) for a in numbers for b in self._lengths.get(a, ()))
+        pairs = ((a, b) if a < b else (b, a) for a in numbers for b in self.neighbours(a))
         return {pair: self.links[pair] for pair in pairs}
 
     def nearest(self, start: int, by_variance: bool = False) -> Iterator[tuple[float, int, int]]:

@@ -63,7 +63,7 @@ class View(NamedTuple):
 
 
 class Keyframes:
-    """A keyframe keeps its number, its pose and its links for good. The mapper adjusts the poses."""
+    """A keyframe keeps its number and its pose for good. The mapper adjusts the poses."""
 
     def __init__(self) -> None:
         self.T_world_keyframe = np.empty((0, 4, 4))  # of every keyframe there has been, by number
@@ -246,6 +246,26 @@ class Keyframes:
             T_camera_first = inverse(self.T_world_keyframe[added]) @ self.T_world_keyframe[first]
             links = self._links([[View(first, T_camera_first, covariance), View(added, IDENTITY, EXACT)]])
             self.graph.add((first, added), links[first, added])
+
+    def contract(self, number: int) -> None:
+        """Leaves a keyframe one link, to a host that takes over its other neighbours (edge contraction).
+
+        Those within two links of the host get no new one, which keeps the graph sparse. New links hold the
+        poses as they are adjusted now: one measurement alone may be an outlier that the others outvoted.
+        """
+        graph, T_own_world, views = self.graph, inverse(self.T_world_keyframe[number]), []
+        for pair, link in sorted(graph.touching([number]).items(), key=lambda item: item[1].variance):
+            graph.remove(pair)
+            other, to_own = sum(pair) - number, adjoint(T_own_world @ self.T_world_keyframe[pair[0]])
+            covariance = to_own @ inverted(link.information) @ to_own.T
+            views.append(View(other, T_own_world @ self.T_world_keyframe[other], covariance))
+        # The surest that has samples, or failing that any other links.
+        host, *others = sorted(
+            views, key=lambda v: (v.number not in self.kept, not graph.neighbours(v.number))
+        )
+        for view in *others, View(number, IDENTITY, EXACT):
+            if graph.neighbours(host.number).isdisjoint([view.number, *graph.neighbours(view.number)]):
+                graph.add(*self._links([sorted([host, view])]).popitem())
 
     def _links(self, pairs: list[list[View]]) -> dict[Pair, Link]:
         """Between two keyframes each, as one camera has them. The earlier comes first."""

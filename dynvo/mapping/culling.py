@@ -1,12 +1,14 @@
-"""Which keyframes lose their samples, and so nearly all their memory. Their poses and links stay."""
+"""Which keyframes lose their samples, and so nearly all their memory. Their poses stay."""
 
 import numpy as np
 
 from dynvo.geometry.se3 import inverse
 from dynvo.localisation.covisibility import view_change
 from dynvo.localisation.keyframes import ONE_VISIT, Keyframes
+from dynvo.localisation.localiser import CROWDED
 
 REDUNDANT = 0.2  # the change of view within which one keyframe of the map stands for another
+CONTRACTED_AT_ONCE = 4
 
 
 class Culling:
@@ -29,6 +31,10 @@ class Culling:
         while len(keyframes.kept) > self._most:
             del keyframes.kept[self._least_missed()]
             self.over_limit += 1
+        if len(keyframes.local.ways) > CROWDED:  # or the graph of one room would grow without end
+            dropped = sorted(keyframes.local.ways.keys() - keyframes.kept.keys())
+            for number in [n for n in dropped if len(keyframes.graph.neighbours(n)) > 1][:CONTRACTED_AT_ONCE]:
+                keyframes.contract(number)
 
     def _is_redundant(self, number: int) -> bool:
         """Whether one just before it is much like it.

@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from dynvo.geometry.se3 import from_vector, inverse, to_vector
 from dynvo.localisation.covisibility import Covisibility, Link
+from dynvo.localisation.keyframes import Keyframes
 from dynvo.mapping.pose_graph import PoseGraph
 
 COUNT = 40
@@ -104,3 +105,20 @@ def test_the_covariance_along_the_shortest_path_is_that_of_its_drift():
     errors = to_vector(inverse(RING[12]) @ poses) @ np.linalg.cholesky(np.linalg.inv(covariance))
     assert np.allclose(np.cov(errors.T), np.eye(6), atol=0.15)
     assert {number: length for length, number, _ in graph.nearest(2)}[COUNT - 2] == 4
+
+
+def test_contraction_leaves_a_sparse_graph_with_the_same_poses_and_its_loop():
+    keyframes, kept = Keyframes(), range(0, COUNT, 4)
+    keyframes.inverse_depths, keyframes.kept = np.full(COUNT, 0.2), dict.fromkeys(kept)
+    for first in range(COUNT):
+        for second in (first + 1) % COUNT, (first + 2) % COUNT, (first + 3) % COUNT:
+            keyframes.graph.add(pair := (min(first, second), max(first, second)), link(*pair))
+    keyframes.T_world_keyframe = RING
+    keyframes.graph.add((0, 1), link(0, 1, (0.5, 0, 0, 0, 0, 0)))  # which the others have outvoted
+    dropped = [number for number in range(COUNT) if number not in kept]
+    while crowded := [n for n in dropped if len(keyframes.graph.neighbours(n)) > 1]:
+        keyframes.contract(crowded[0])
+    assert COUNT <= len(keyframes.graph.links) < 1.2 * COUNT  # of 3 * COUNT; a tree would have fewer
+    start = from_vector(np.random.default_rng(0).normal(0, 0.01, (COUNT, 6))) @ RING
+    start[0] = RING[0]
+    assert worst(solved(start, keyframes.graph.links)) < 1e-6
