@@ -44,17 +44,11 @@ class WarmFlow(SceneFlow):
     start: np.ndarray | None = None  # h×w×4×4, in metres
     warm_iterations = WARM_ITERATIONS
 
-    def solve(
-        self,
-        first: Encoded,
-        second: Encoded,
-        camera: Camera,
-        start: np.ndarray | None = None,
-        iterations: int | None = None,
-    ) -> Step:
-        if self.start is not None:
-            start, iterations = to_field(self.start, float(first.scale)), self.warm_iterations
-        return super().solve(first, second, camera, start, iterations)
+    def solve_pair(self, first: Encoded, second: Encoded, camera: Camera) -> Step:
+        if self.start is None:
+            return super().solve_pair(first, second, camera)
+        start = to_field(self.start, float(first.scale))
+        return self.solve(first, second, camera, start, self.warm_iterations)
 
     def follow(self, pair: Pair) -> Motion:
         motion = estimate(self, pair)

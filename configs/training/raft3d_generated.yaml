@@ -9,13 +9,13 @@ loss:
   embedding: 1.0
   mover_boost: 8
   exponent: 0.6
-  pixels_per_cell: 8
-steps: 6000
-batch: 8
-reuse: 2
-size: [176, 288]
-iterations: 6
+  pixels_per_cell: 4
+steps: 3000
+batch: 4
+size: [96, 144]
+iterations: 4
 optimiser: muon
-rate: 0.0006
+rate: 0.001
 weight_decay: 0.02
-workers: 4
+streets: 0.35
+save_every: 200

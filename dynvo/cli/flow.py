@@ -55,7 +55,7 @@ def flow(
     from dynvo.pipeline.source import Source
     from dynvo.sceneflow import SceneFlow
 
-    network = SceneFlow(weights or "lite", device or "auto", iterations, scene_scale)
+    network = SceneFlow(weights or "wide", device or "auto", iterations, scene_scale)
     if scenes := find_scenes(source, disparities):
         if intrinsics or distortion or depth_scale or baseline or calibration:
             raise InputError(f"{source}: each scene has its own calibration, so none can be given")

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 Out = Annotated[Path, Option(metavar="DIR", help="The folder to write to.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace earlier results in DIR.")]
 Masks = Annotated[bool, Option("--masks", help="Write each frame's motion labels to masks/.")]
-Weights = Annotated[str | None, Option(metavar="NAME|FILE", help="lite, or a checkpoint.")]
+Weights = Annotated[str | None, Option(metavar="NAME|FILE", help="lite, wide, or a checkpoint.")]
 Device = Annotated[str | None, Option(metavar="NAME", help="auto, cpu or cuda.")]
 StaticMap = Annotated[bool, Option("--map", help="Write the static scene as a point cloud.")]
 Voxel = Annotated[float | None, Option(metavar="METRES", help="The spacing of the static points.")]

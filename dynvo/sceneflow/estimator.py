@@ -1,7 +1,7 @@
 """Scene flow from arrays, in metres. Tracking with `lite` on the CPU never loads torch."""
 
 from contextlib import AbstractContextManager
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -19,7 +19,7 @@ from dynvo.sceneflow.cpu.lite import CpuLite
 from dynvo.sceneflow.devices import choose_device
 from dynvo.sceneflow.frames import Prepared, prepare
 from dynvo.sceneflow.maps import Encoded, Step
-from dynvo.sceneflow.shipped import read_shipped
+from dynvo.sceneflow.shipped import PATHS, read_shipped
 
 if TYPE_CHECKING:
     import torch
@@ -41,7 +41,7 @@ class Motion(NamedTuple):
 class SceneFlow:
     def __init__(
         self,
-        weights: str | Path = "lite",
+        weights: str | Path = "wide",
         device: str = "auto",
         iterations: int | None = None,
         scene_scale: float | None = None,
@@ -54,7 +54,7 @@ class SceneFlow:
             raise ConfigError(f"scene_scale must be a positive number: got {scene_scale}")
         self.device, self._unused_gpu = choose_device(device)
         self.scene_scale, self._weights, self._precision = scene_scale, weights, precision
-        shipped = read_shipped() if weights == "lite" else None
+        shipped = read_shipped(str(weights)) if weights in PATHS else None
         self.architecture = a = shipped[0] if shipped else self.network.architecture
         self.iterations = iterations or a.iterations
         self.warm_starts, self.needs_colour = a.traits.warm_starts, a.traits.colour
@@ -146,17 +146,17 @@ class SceneFlow:
         first, second = (
             self.encode(self.prepare(*frame)) for frame in zip(images, inverse_depths, strict=True)
         )
-        step = self._from_rest(first, second, camera)
+        step = self.solve_pair(first, second, camera)
         return self.torch_runner.upsampled(first, step)[:height, :width]
 
-    def _from_rest(self, first: Encoded, second: Encoded, camera: Camera) -> Step:
+    def solve_pair(self, first: Encoded, second: Encoded, camera: Camera) -> Step:
         """Coarse to fine in Dense-SE3's radius, for a network that can start from a field.
 
         A wide radius carries the camera's motion onto blank roads and out of the image. A narrow one then
         lets small movers part from it.
         """
-        if not (wide := self.warm_starts * (self.iterations // 2)):
+        if not (wide := self.warm_starts * (self.iterations // 3)):
             return self.solve(first, second, camera)
-        solve = partial(self._runner.solve, first, second, camera.intrinsics)
-        start = solve(None, wide, WIDE_REACH).by_cell()[0].reshape(*first.features.shape[1:3], 7)
-        return solve(start, self.iterations - wide, self.architecture.traits.cold_reach)
+        rough = self._runner.solve(first, second, camera.intrinsics, None, wide, WIDE_REACH)
+        start = rough.by_cell()[0].reshape(*first.features.shape[1:3], 7)
+        return self.solve(first, second, camera, start, self.iterations - wide)

@@ -8,10 +8,11 @@ import safetensors
 
 from dynvo.sceneflow.architecture import Architecture
 
-PATH = Path(__file__).parents[1] / "weights" / "lite.safetensors"
+# `lite` is for tracking, and the movers' models learnt its errors. `wide` is for one pair, from rest.
+PATHS = {name: Path(__file__).parents[1] / "weights" / f"{name}.safetensors" for name in ("lite", "wide")}
 
 
-def read_shipped() -> tuple[Architecture, dict[str, np.ndarray]]:
-    with safetensors.safe_open(PATH, "numpy") as file:
+def read_shipped(name: str = "lite") -> tuple[Architecture, dict[str, np.ndarray]]:
+    with safetensors.safe_open(PATHS[name], "numpy") as file:
         architecture = Architecture(**json.loads(file.metadata()["dynvo"])["architecture"])
-        return architecture, {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        return architecture, {key: file.get_tensor(key) for key in file.keys()}  # noqa: SIM118

@@ -29,7 +29,7 @@ def write_tensors(path: Path, tensors: dict[str, Tensor], record: dict[str, Any]
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], dict[str, Any]]:
     """The tensors in either kind of file, and our record if it has one."""
     if not path.is_file():
-        raise WeightsError(f"{path}: no such file; weights are 'lite' or the path of a checkpoint")
+        raise WeightsError(f"{path}: no such file; weights are 'lite', 'wide' or the path of a checkpoint")
     try:
         if path.suffix == ".safetensors":
             with safetensors.safe_open(path, "pt") as file:
@@ -53,8 +53,8 @@ def save(network: Raft3D, path: Path, record: dict[str, Any]) -> None:
 
 
 def load(weights: str | Path) -> Raft3D:
-    """`weights` is "lite" or a path. The official variants are recognised from their keys."""
-    path = shipped.PATH if weights == "lite" else Path(weights)
+    """`weights` is a shipped name or a path. The official variants are recognised from their keys."""
+    path = shipped.PATHS[str(weights)] if weights in shipped.PATHS else Path(weights)
     tensors, record = read_tensors(path)
     state = {str(key).removeprefix("module."): value for key, value in tensors.items()}
     state = {key: value for key, value in state.items() if not key.startswith(UNUSED)}
