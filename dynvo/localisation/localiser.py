@@ -14,7 +14,7 @@ from dynvo.localisation.keyframe import Keyframe, Query
 from dynvo.localisation.keyframes import NO_LOCAL_MAP, Keyframes
 from dynvo.localisation.measurement import Fix, Situation, Step, measure_pose, measure_step
 from dynvo.localisation.motion_model import MotionModel
-from dynvo.localisation.path import LONGEST_MEND, UNANCHORED, Path, Row
+from dynvo.localisation.path import LONGEST_MEND, UNANCHORED, Path
 from dynvo.localisation.pose_filter import PoseFilter
 from dynvo.localisation.submaps import Submaps
 from dynvo.localisation.uncertainty import WEAK_ABOVE, RecentDrift, step_sigmas
@@ -116,10 +116,9 @@ class Localiser:
         pose = fix.T_world_camera
         if self.anchor != UNANCHORED:
             pose = inverse(keyframes.T_world_keyframe[self.anchor]) @ pose
-        row = Row(
+        self.path.append(
             self.anchor, pose, fix.T_previous_camera, self._variance, fix.measured, self.submaps.current
         )
-        self.path.rows.append(row)
 
     def keep(self, belief: np.ndarray) -> Keyframe | None:
         """The frame as a keyframe, unless too little of it is static."""
@@ -159,7 +158,7 @@ class Localiser:
         return self.path.adjusted(self.keyframes.T_world_keyframe, np.array(self.clock.times))
 
     def final_submaps(self) -> np.ndarray:
-        return self.submaps.after_joins([row.submap for row in self.path.rows])
+        return self.submaps.after_joins(self.path.rows["submap"].tolist())
 
     def _constrain(self, added: int | None) -> None:
         """Links the keyframes that the frame matches, to it if it was added, and renews the local map."""
