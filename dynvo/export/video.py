@@ -103,8 +103,9 @@ def _encode(pictures: Pictures, path: Path, codec: str, options: dict[str, str],
     with av.open(path.absolute(), "w", options={"movflags": "faststart"}) as container:
         container.metadata["comment"] = SIGNATURE
         stream: Any = container.add_stream(codec, Fraction(1 / interval).limit_denominator(1001), options)
-        (stream.height, stream.width), stream.pix_fmt = first[1].shape[:2], "yuv420p"
-        stream.codec_context.time_base, tick = Fraction(1, TICKS), -1
+        encoder = stream.codec_context
+        (encoder.height, encoder.width), encoder.pix_fmt = first[1].shape[:2], "yuv420p"
+        encoder.time_base, tick = Fraction(1, TICKS), -1
         for seconds, picture in chain([first], pictures):
             frame = av.VideoFrame.from_ndarray(picture, "rgb24")
             frame.pts = tick = max(tick + 1, round(seconds * TICKS))
