@@ -54,7 +54,7 @@ def test_an_unseen_scene_is_scored_cold_and_warm(script):
     later = cv2.remap(pairs[1].depths[1], places, None, cv2.INTER_LINEAR)
     assert np.median(np.abs(later - pairs[1].depths[0] - pairs[1].flow3d[..., 2])) < 1e-3
 
-    table, flow = script.defaultdict(EndPointErrors), script.WarmFlow(device="cpu")
+    table, flow = script.defaultdict(EndPointErrors), script.WarmFlow("lite", "cpu")
     script.score(table, "room", map(script.working, pairs), flow, warm=True, lead_in=True)
     methods = ["network, cold ×6", "network, warm ×1", "DIS"]
     assert list(table) == [("room", "320×240", method) for method in methods]
