@@ -105,8 +105,11 @@ def run(
     from dynvo.pipeline.source import Source, absolute
 
     chosen = settings(config, weights=weights, device=device, threads=threads)
-    if cluster and chosen.weights not in ("lite", "wide"):
-        chosen = chosen.model_copy(update={"weights": absolute(chosen.weights)})
+    if cluster:
+        from dynvo.sceneflow.shipped import PATHS
+
+        if chosen.weights not in PATHS:
+            chosen = chosen.model_copy(update={"weights": absolute(chosen.weights)})
     given = partial(
         input_options,
         intrinsics,
