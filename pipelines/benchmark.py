@@ -158,13 +158,13 @@ def scene_flow() -> Rows:
     dis = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
     with TemporaryDirectory() as folder:
         weights.save(Raft3D(PLAIN), path := Path(folder) / "full.safetensors", {})
-        lite, full = SceneFlow(device="cpu"), SceneFlow(path, "cpu", iterations=12)
+        wide, full = SceneFlow(device="cpu"), SceneFlow(path, "cpu", iterations=12)
     for size in ((240, 320), (960, 1280), (480, 640)):
         scene = demo_scene(1, size)
         a, b = scene.render(0), scene.render(0.1)
         pair = a.image, b.image, a.depth, b.depth, scene.camera
         greys = [cv2.cvtColor(image, cv2.COLOR_RGB2GRAY) for image in pair[:2]]
-        yield f"lite, {size[1]}×{size[0]}: ms", milliseconds(partial(lite, *pair))
+        yield f"wide, {size[1]}×{size[0]}: ms", milliseconds(partial(wide, *pair))
         yield f"DIS, {size[1]}×{size[0]}: ms", milliseconds(partial(dis.calc, *greys, None))
     yield "full, 640×480, 12 iterations: ms", milliseconds(partial(full, *pair), 2)
     full.network.twins = True
