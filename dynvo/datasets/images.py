@@ -119,15 +119,16 @@ def decode(file: Path | BytesIO, source: str, palette_indices: bool = False) -> 
 def _by_opencv(image: ImageFile.ImageFile, file: Path | BytesIO) -> np.ndarray | None:
     """None where Pillow does as well.
 
-    Pillow is three times slower on a colour JPEG, cuts 16-bit colour to 8 bits, and stretches a PGM's values.
+    Pillow is up to three times slower on a JPEG, cuts 16-bit colour to 8 bits, and stretches a PGM's values.
     """
-    is_jpeg = (image.format, image.mode) == ("JPEG", "RGB")
+    is_jpeg = image.format == "JPEG" and image.mode in ("L", "RGB")
     if not (is_jpeg or image.format == "PPM" or re.search("RGBA?;16", str(image.tile))):
         return None
     content = file.read_bytes() if isinstance(file, Path) else file.getvalue()
     if is_jpeg and not content.endswith(JPEG_END):  # OpenCV would not notice that it is cut off
         return None
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION if is_jpeg else cv2.IMREAD_UNCHANGED
+    is_colour = is_jpeg and image.mode == "RGB"
+    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION if is_colour else cv2.IMREAD_UNCHANGED
     if (pixels := cv2.imdecode(np.frombuffer(content, np.uint8), flags)) is None:
         raise ValueError
     return pixels if is_jpeg or pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]

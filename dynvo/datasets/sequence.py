@@ -44,8 +44,9 @@ class Sequence:
         frames, eight_bits = readable(self.name, self.entries, self.unreadable), EightBits()
         imu = ImuQueue(self.imu_rows(), self.unreadable) if self.imu and self.imu_rows else None
         for frame in newest(frames, self._drop) if self.live else frames:
-            frame = self._rectified(self._conformed(frame, eight_bits))
-            yield replace(frame, imu=imu.until(frame.time)) if imu else frame
+            frame = self.conformed(frame)
+            image, right = eight_bits(frame.image, frame.right)
+            yield replace(frame, image=image, right=right, imu=imu.until(frame.time) if imu else frame.imu)
 
     def physical(self, result: Result) -> Result:
         """What tracking gave for one of its frames, as the camera before rectification has it."""
@@ -59,8 +60,8 @@ class Sequence:
             )
         return replace(self, entries=entries, notes=list(self.notes))
 
-    def _conformed(self, frame: Frame, eight_bits: EightBits) -> Frame:
-        """With 8-bit images, and depth at their size."""
+    def conformed(self, frame: Frame) -> Frame:
+        """An entry's frame, rectified and with depth at its size. This needs none of the other frames."""
         height, width = frame.image.shape[:2]
         if self.size and self.size != (width, height):
             raise InputError(
@@ -69,10 +70,6 @@ class Sequence:
             )
         if frame.depth is not None and frame.depth.shape[:2] != (height, width):
             frame = replace(frame, depth=resized_depth(frame.depth, (width, height)))
-        image, right = eight_bits(frame.image, frame.right)
-        return replace(frame, image=image, right=right)
-
-    def _rectified(self, frame: Frame) -> Frame:
         if not (rectifier := self.rectifier):
             return frame
         image, right = rectifier.image(frame.image, 0), rectifier.image(frame.right, 1)

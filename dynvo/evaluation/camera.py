@@ -46,10 +46,9 @@ def compare_paths(times: np.ndarray, poses: np.ndarray, truth: Truth) -> Compari
     frames = int(np.clip(round(RPE_SECONDS / np.median(np.diff(times))), 1, len(times) - 1))
     scores["rpe_over_frames"] = frames
     scores["rpe_over_s"] = float(np.median(times[frames:] - times[:-frames]))
-    for key, relation in (("rpe_m", "translation_part"), ("rpe_deg", "rotation_angle_deg")):
-        rpe = metrics.RPE(metrics.PoseRelation[relation], frames, metrics.Unit.frames, all_pairs=True)
-        rpe.process_data(pair)
-        scores[key] = rms(rpe.error)
+    rpe = metrics.RPE(metrics.PoseRelation.translation_part, frames, metrics.Unit.frames, all_pairs=True)
+    rpe.process_data(pair)
+    scores["rpe_m"], scores["rpe_deg"] = map(rms, magnitudes(np.array(rpe.E)))  # evo's own angles are slow
     return Comparison(times, poses, true, given, ate.error, scores | segment_errors(poses, true))
 
 

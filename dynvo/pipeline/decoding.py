@@ -1,36 +1,51 @@
 """Reads a recording ahead of the tracker."""
 
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 from dynvo.datasets import Frame, Sequence
 from dynvo.datasets.frames import Stream, Unread
-from dynvo.runtime.queues import QUEUE, Pause, read_ahead
+from dynvo.runtime.queues import QUEUE, Bursts, read_ahead
+
+Begin = Callable[[Iterable[Callable[[], Frame]]], Iterable[Future[Frame]]]
 
 
 class _Begun(NamedTuple):
     read: Callable[[], Frame]
 
 
-def frames_ahead(sequence: Sequence, threads: int, pause: Pause | None) -> Generator[Frame, None, None]:
-    """Files are decoded by this many threads. `pause` is as for `read_ahead`."""
+def frames_ahead(sequence: Sequence, threads: int, bursts: Bursts | None) -> Generator[Frame, None, None]:
+    """Files are decoded in `bursts`, or else by this many threads while the caller works."""
     if sequence.live:  # its frames would go stale
         yield from sequence
     elif threads == 1 or isinstance(sequence.entries, Stream):
-        yield from read_ahead(sequence, pause)
+        yield from bursts.read(sequence) if bursts else read_ahead(sequence)
+    elif bursts:
+        yield from _side_by_side(sequence, bursts.burst)
     else:
-        parallel = replace(sequence, entries=Stream(lambda: _begun(sequence.entries, threads)))
-        for frame in read_ahead(parallel, pause):
-            sequence.unreadable = parallel.unreadable
-            yield frame
+        with ThreadPoolExecutor(threads, "dynvo-decode") as pool:
+            yield from read_ahead(_side_by_side(sequence, partial(map, pool.submit)))
 
 
-def _begun(entries: Iterable[Unread], threads: int) -> Iterator[Unread]:
-    """A burst's worth at a time, so that none is still being decoded when tracking goes on."""
-    waiting = iter(entries)
-    with ThreadPoolExecutor(threads, "dynvo-decode") as pool:
-        while futures := [pool.submit(entry.read) for entry in islice(waiting, QUEUE)]:
-            yield from (_Begun(future.result) for future in futures)
+def _side_by_side(sequence: Sequence, begin: Begin) -> Iterator[Frame]:
+    """The sequence's frames. `begin` starts the decoding and rectifying of a queue's worth."""
+
+    def read(entry: Unread) -> Frame:
+        return sequence.conformed(entry.read())
+
+    def begun() -> Iterator[Unread]:
+        waiting = iter(sequence.entries)
+        while tasks := [partial(read, entry) for entry in islice(waiting, QUEUE)]:
+            futures = deque(begin(tasks))
+            while futures:  # a frame's memory is freed once it is used
+                yield _Begun(futures.popleft().result)
+
+    conformed = replace(sequence, entries=Stream(begun), size=None, rectifier=None)
+    for frame in conformed:
+        sequence.unreadable = conformed.unreadable
+        yield frame

@@ -32,7 +32,7 @@ class Outputs:
         """Rows are written every `patience` seconds, since many at once are cheaper."""
         self.writer, self.lens, self.watched, self.patience = writer, lens, watched, patience
         self.map = StaticMap(lens) if static_map else None
-        self.waiting: list[Tracked] = []
+        self.waiting: list[tuple[Result, str]] = []  # and their sources
         self.due = 0.0
 
     @cached_property
@@ -43,7 +43,7 @@ class Outputs:
         return Recorder(self.writer.folder.grow(layout.RECORDING), self.lens, self.watched)
 
     def add(self, step: Tracked) -> None:
-        self.waiting.append(step)
+        self.waiting.append((step.result, step.source))
         if monotonic() >= self.due:
             self._write_rows()
         self.recorder.add(step.image, step.result, step.internals)
@@ -83,4 +83,4 @@ class Outputs:
     def _write_rows(self) -> None:
         steps, self.waiting, self.due = self.waiting, [], monotonic() + self.patience
         if steps:
-            self.writer.add([step.result for step in steps], [step.source for step in steps])
+            self.writer.add([result for result, _ in steps], [source for _, source in steps])

@@ -1,4 +1,4 @@
-"""The run loop. One thread decodes ahead and another writes behind, so that the caller's only tracks."""
+"""The run loop. Other threads decode ahead and write behind, so that the caller's only tracks."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, closing
@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from dynvo.datasets import Frame, Sequence
+from dynvo.datasets.frames import Stream
 from dynvo.errors import ConfigError, InputError
 from dynvo.geometry.se3 import is_rigid
 from dynvo.imaging.lens import Lens
@@ -22,7 +23,7 @@ from dynvo.result import Result
 from dynvo.results import ResultWriter, layout
 from dynvo.results.folder import OutputFolder
 from dynvo.results.surface import check_voxel
-from dynvo.runtime.queues import Behind
+from dynvo.runtime.queues import Behind, Bursts
 from dynvo.viewer.window import Window, has_display
 
 if TYPE_CHECKING:
@@ -76,9 +77,9 @@ def track_sequence(
     seconds: list[float] = []
     # With no core to spare, decoding and writing would stall the threads that track. So they take turns.
     threads = odometry.describe()["threads"]
-    bursts = not sequence.live and 1 < threads >= cv2.getNumberOfCPUs()
-    behind = Behind(bursts)
-    frames = frames_ahead(sequence, threads, behind.pause if bursts else None)
+    in_turns = not sequence.live and 1 < threads >= cv2.getNumberOfCPUs()
+    bursts = Bursts(threads, pinned=not isinstance(sequence.entries, Stream)) if in_turns else None
+    behind, frames = bursts or Behind(), frames_ahead(sequence, threads, bursts)
     if sequence.live:  # a recording can wait for Rerun to load after its first pose, but a camera cannot
         import_module("dynvo.viewer.recorder")
     with closing(frames), ExitStack() as ending:

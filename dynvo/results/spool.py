@@ -1,11 +1,12 @@
 """A list on disk, for what would make a long run's memory grow."""
 
 import pickle
-import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import Generic, TypeVar
+
+import lz4.block
 
 from dynvo.runtime.files import naming
 
@@ -22,11 +23,11 @@ class Spool(Generic[Item]):
 
     def append(self, item: Item) -> None:
         with naming(self._folder):
-            size = self._file.write(zlib.compress(pickle.dumps(item), 1))
+            size = self._file.write(lz4.block.compress(pickle.dumps(item)))
         self._sizes.append(size)
 
     def __iter__(self) -> Iterator[Item]:
         with naming(self._folder), self._file as file:
             file.seek(0)
             for size in self._sizes:
-                yield pickle.loads(zlib.decompress(file.read(size)))
+                yield pickle.loads(lz4.block.decompress(file.read(size)))

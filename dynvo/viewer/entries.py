@@ -17,7 +17,7 @@ class Shown(NamedTuple):
 
     result: Result
     internals: Internals
-    picture: np.ndarray
+    jpeg: bytes
     labels: np.ndarray  # as the classes of pictures.py
 
 

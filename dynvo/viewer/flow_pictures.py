@@ -3,8 +3,6 @@
 import cv2
 import numpy as np
 
-from dynvo.geometry.se3 import from_rows, to_vector
-
 
 def flow_picture(flow2d: np.ndarray) -> np.ndarray:
     """Hue is the direction; saturation is the length, full at this picture's 99th percentile."""
@@ -15,9 +13,10 @@ def flow_picture(flow2d: np.ndarray) -> np.ndarray:
 
 def twist_picture(field: np.ndarray) -> np.ndarray:
     """Translation on the left, rotation on the right. x, y and z are red, green and blue, and grey is 0."""
-    twist = np.nan_to_num(to_vector(from_rows(field.astype(float))))
-    halves = [half / max(np.percentile(np.abs(half), 99), 1e-3) for half in np.dsplit(twist, 2)]
-    return np.rint(127.5 * (1 + np.hstack(halves)[..., ::-1].clip(-1, 1))).astype(np.uint8)
+    planes = np.nan_to_num(field.transpose(2, 0, 1).copy(), copy=False)
+    rotation = np.copysign(2, planes[6]) * planes[3:6]  # radians, to within 1% up to 28°
+    halves = [half / max(np.percentile(np.abs(half), 99), 1e-3) for half in (planes[:3], rotation)]
+    return np.dstack(list(np.rint(127.5 * (1 + np.dstack(halves).clip(-1, 1))).astype(np.uint8)[::-1]))
 
 
 def segment_picture(labels: np.ndarray, image: np.ndarray) -> np.ndarray:

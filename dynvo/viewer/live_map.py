@@ -8,7 +8,7 @@ from dynvo.geometry.se3 import inverse, transform
 from dynvo.imaging.lens import Lens
 from dynvo.result import Result
 from dynvo.results.surface import VOXEL, median_depth, novelty, static_surface, voxel_keys
-from dynvo.viewer.entries import Entries, Entry, Shown
+from dynvo.viewer.entries import Entries, Entry
 
 SPACING = 2  # times that of the views of map.ply
 SAME_DEPTH = 0.03
@@ -23,24 +23,23 @@ class LiveMap:
     def __init__(self, lens: Lens) -> None:
         self.lens, self.voxel = lens, 0.0
         self.pieces: list[tuple[int, np.ndarray]] = []  # each one's frame, and that frame's live pose
-        self.filled: dict[int, None] = {}  # a set of voxel keys that keeps their order
+        self.filled: list[np.ndarray] = []  # each piece's voxel keys, the oldest first
+        self.sorted = np.array([np.iinfo(np.int64).max])  # all of them, and one at which any search ends
         self.allowance = 0  # points, which frames earn and views spend
         self.last: Result | None = None  # the latest view
         self.depth = 0.0  # its median
 
-    def grow(self, frames: list[Shown]) -> Entries:
-        for place, frame in enumerate(frames):
-            self.allowance = min(self.allowance + POINTS_A_FRAME, MOST_AT_ONCE)
-            if self._is_new(frame.result) and (depth := median_depth(frame.result.depth)):
-                earlier, self.last, self.depth = self.last, frame.result, depth
-                self.voxel = self.voxel or COARSER * VOXEL * depth
-                pixels, points = self._fresh(frame.result, earlier or frame.result)
-                if len(points):
-                    columns = rr.Points3D.columns(
-                        positions=points, colors=self._colours(frame.picture, pixels)
-                    )
-                    yield Entry(f"world/map/{len(self.pieces)}", columns.partition([len(points)]), [place])
-                    self.pieces.append((frame.result.frame, frame.result.pose))
+    def grow(self, result: Result, picture: np.ndarray, place: int) -> Entries:
+        """`place` is the frame's in its batch."""
+        self.allowance = min(self.allowance + POINTS_A_FRAME, MOST_AT_ONCE)
+        if self._is_new(result) and (depth := median_depth(result.depth)):
+            earlier, self.last, self.depth = self.last, result, depth
+            self.voxel = self.voxel or COARSER * VOXEL * depth
+            pixels, points = self._fresh(result, earlier or result)
+            if len(points):
+                columns = rr.Points3D.columns(positions=points, colors=self._colours(picture, pixels))
+                yield Entry(f"world/map/{len(self.pieces)}", columns.partition([len(points)]), [place])
+                self.pieces.append((result.frame, result.pose))
 
     def follow(self, adjusted: np.ndarray) -> Entries:
         """In the last frame, each piece moves as the pose of its view was adjusted, unless by too little."""
@@ -74,14 +73,20 @@ class LiveMap:
         ]
         confirmed = np.flatnonzero(np.abs(there * inverse_depth - 1) < SAME_DEPTH)
         keys, firsts = np.unique(voxel_keys(points[confirmed], self.voxel), return_index=True)
-        fresh = np.flatnonzero([key not in self.filled for key in keys.tolist()])
+        fresh = np.flatnonzero(self.sorted.take(self.sorted.searchsorted(keys)) != keys)
         fresh = np.random.default_rng(0).permutation(fresh)[: self.allowance]
         self.allowance -= len(fresh)
-        self.filled |= dict.fromkeys(keys[fresh].tolist())
-        if len(self.filled) > REMEMBERED:
-            self.filled = dict.fromkeys(list(self.filled)[REMEMBERED // 2 :])
+        self._remember(keys[fresh])
         chosen = confirmed[firsts[fresh]]
         return pixels[chosen], points[chosen]
+
+    def _remember(self, keys: np.ndarray) -> None:
+        self.filled.append(keys)
+        if len(self.sorted) + len(keys) > REMEMBERED:
+            self.filled = [np.concatenate(self.filled)[REMEMBERED // 2 :]]
+            self.sorted, keys = self.sorted[-1:], self.filled[0]
+        # A stable sort finds the two sorted runs, and only merges them.
+        self.sorted = np.sort(np.concatenate([self.sorted, np.sort(keys)]), kind="stable")
 
     def _colours(self, picture: np.ndarray, pixels: np.ndarray) -> np.ndarray:
         """Packed RGBA of these working pixels, from the reduced image."""

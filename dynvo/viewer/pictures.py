@@ -22,10 +22,13 @@ CLASS_OF_LABEL = (1 + (np.arange(UNKNOWN + 1) - 1) % len(COLOURS)).astype(np.uin
 CLASS_OF_LABEL[[STATIC, UNKNOWN]] = 0, UNKNOWN_CLASS
 
 
-def reduce(image: np.ndarray, result: Result, internals: Internals) -> Shown:
-    picture = _reduced(image, PICTURE_PIXELS, cv2.INTER_LINEAR)
+def picture_of(image: np.ndarray) -> np.ndarray:
+    return _reduced(image, PICTURE_PIXELS, cv2.INTER_LINEAR)
+
+
+def reduce(picture: np.ndarray, result: Result, internals: Internals) -> Shown:
     classes = CLASS_OF_LABEL.take(result.mask.labels).repeat(result.mask.lengths).reshape(result.mask.shape)
-    return Shown(result, internals, picture, _reduced(classes, PICTURE_PIXELS))
+    return Shown(result, internals, _jpeg(picture), _reduced(classes, PICTURE_PIXELS))
 
 
 def setting(first: Shown, far: float) -> Entries:
@@ -52,10 +55,10 @@ def setting(first: Shown, far: float) -> Entries:
 def pictures(frames: list[Shown], last: list[Shown]) -> Entries:
     """The images, and their labels where those change. `last` has the frame before these, if any."""
     every = list(range(len(frames)))
-    yield Entry("image/picture", rr.EncodedImage.columns(blob=[_jpeg(f.picture) for f in frames]), every)
+    yield Entry("image/picture", rr.EncodedImage.columns(blob=[frame.jpeg for frame in frames]), every)
     labels = [frame.labels for frame in (*frames, *last)]
     if places := [k for k in every if not (k or last) or not np.array_equal(labels[k], labels[k - 1])]:
-        classes = np.array([labels[place].ravel() for place in places])
+        classes = [labels[place].tobytes() for place in places]  # Rerun would copy an array twice
         yield Entry("image/labels", rr.SegmentationImage.columns(buffer=classes), places)
 
 

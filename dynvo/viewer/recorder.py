@@ -30,6 +30,7 @@ class Recorder:
         self.path, self.lens = path, lens
         self.camera, self.movers, self.map = world.CameraDrawing(), world.MoverDrawing(), LiveMap(lens)
         self.waiting: list[Shown] = []
+        self.pieces: list[Entry] = []  # what those add to the map
         self.last: list[Shown] = []  # the last frame that was sent, if any
         self.sent, self.start = 0, 0.0
         self.detailed = -np.inf  # the time of the last frame that was shown with those
@@ -44,7 +45,10 @@ class Recorder:
             raise OutputError(f"{path}: {error}") from None
 
     def add(self, image: np.ndarray, result: Result, internals: Internals) -> None:
-        self.waiting.append(pictures.reduce(image, result, internals))
+        """Whatever needs no batch is done now, so that sending one does not hold tracking up."""
+        picture = pictures.picture_of(image)
+        self.pieces += self.map.grow(result, picture, len(self.waiting))
+        self.waiting.append(pictures.reduce(picture, result, internals))
         if monotonic() >= self.due or len(self.waiting) == MOST_WAITING:
             self._send()
 
@@ -62,7 +66,7 @@ class Recorder:
     def _send(self) -> None:
         frames, self.waiting = self.waiting, []
         self._log(self._draw(frames), frames, self.sent)
-        self.last = frames[-1:]
+        self.last, self.pieces = frames[-1:], []
         self.sent, self.due = self.sent + len(frames), monotonic() + self.patience
 
     def _draw(self, frames: list[Shown]) -> Entries:
@@ -74,9 +78,7 @@ class Recorder:
             yield Entry("world", rr.Transform3D(mat3x3=level[:3, :3]))
         yield from chain(pictures.pictures(frames, self.last), self._details(frames))
         yield from chain(self.camera.motion(frames), world.chase(frames, self.T_level_world))
-        yield from chain(
-            self.camera.new_keyframes(frames), self.camera.statuses(frames), self.map.grow(frames)
-        )
+        yield from chain(self.camera.new_keyframes(frames), self.camera.statuses(frames), self.pieces)
         if places := self.movers.changed(frames):
             yield from chain(self.movers.movers(frames, places), pictures.boxes(frames, places))
 

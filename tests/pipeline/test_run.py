@@ -23,11 +23,12 @@ from dynvo.errors import InputError, OutputError
 from dynvo.pipeline import track_sequence
 from dynvo.results import load_results
 from dynvo.results.ply import read_ply
-from dynvo.runtime.queues import QUEUE, Behind, read_ahead
+from dynvo.runtime.queues import QUEUE, Bursts, read_ahead
 
 
-@pytest.mark.parametrize("threads", [1, 64])
-def test_a_run_skips_a_damaged_frame_and_is_scored(tmp_path, monkeypatch, threads):
+@pytest.mark.parametrize(("threads", "cores"), [(1, 2), (2, 2), (2, 8)])
+def test_a_run_skips_a_damaged_frame_and_is_scored(tmp_path, monkeypatch, threads, cores):
+    monkeypatch.setattr("cv2.getNumberOfCPUs", lambda: cores)
     monkeypatch.setattr(ScriptedOdometry, "describe", lambda _: {"weights": "scripted", "threads": threads})
     folder = tum_folder(tmp_path / "in")
     (folder / "depth/2.png").write_bytes(b"")
@@ -144,10 +145,17 @@ def test_evo_is_not_loaded_until_a_run_is_scored():
 
 @pytest.mark.parametrize("count", [0, QUEUE, 2 * QUEUE + 3])
 def test_bursts_lose_nothing_and_keep_the_order(count):
-    written = []
-    behind = Behind(bursts=True)
-    for item in read_ahead(map(str, range(count)), behind.pause):
+    written, bursts = [], Bursts(2, pinned=False)
+    for item in bursts.read(map(str, range(count))):
         assert len(written) == int(item) // QUEUE * QUEUE  # none is under way while the caller works
-        behind.submit(written.append, item)
-    behind.close()
+        bursts.submit(written.append, item)
+    bursts.close()
     assert written == list(map(str, range(count)))
+
+
+def test_an_error_in_a_burst_comes_after_the_items_before_it():
+    taken = []
+    with pytest.raises(ZeroDivisionError):
+        for item in Bursts(2, pinned=False).read(6 // n for n in (3, 2, 1, 0)):
+            taken.append(item)
+    assert taken == [2, 3, 6]
