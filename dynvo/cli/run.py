@@ -140,11 +140,18 @@ def run(
 def _run_one(job: "Job") -> None:
     from dynvo.pipeline.console import progress_bar
     from dynvo.pipeline.job import limit_threads
+    from dynvo.runtime.process import share_one_heap, starting_up
 
+    def on_frame(_: object) -> None:
+        started()
+        advance()
+
+    share_one_heap()
     limit_threads(job.config.threads)
-    sequence = job.source.open()
-    with stop_on_signal() as stop, progress_bar(sequence.name, len(sequence)) as advance:
-        summary = job.run(sequence, stop, advance)
+    with starting_up() as started:
+        sequence = job.source.open()
+        with stop_on_signal() as stop, progress_bar(sequence.name, len(sequence)) as advance:
+            summary = job.run(sequence, stop, on_frame)
     report_run(summary, job.out)
 
 

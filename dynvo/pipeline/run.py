@@ -23,6 +23,7 @@ from dynvo.result import Result
 from dynvo.results import ResultWriter, layout
 from dynvo.results.folder import OutputFolder
 from dynvo.results.surface import check_voxel
+from dynvo.runtime.process import trim_heap
 from dynvo.runtime.queues import Behind, Bursts
 from dynvo.viewer.window import Window, has_display
 
@@ -116,6 +117,7 @@ def track_sequence(
             state, sound = "interrupted", False
             raise
         finally:
+            trim_heap()  # the libraries that the rest loads cannot use the frames' memory
             if sound:
                 odometry.refine()
             if window and window.process.poll():
