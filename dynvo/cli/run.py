@@ -103,7 +103,9 @@ def run(
         raise InputError("--save-map takes one input; add the next with --load-map and --save-map")
     from dynvo.pipeline.job import Job
     from dynvo.pipeline.source import Source, absolute
+    from dynvo.runtime.process import share_one_heap
 
+    share_one_heap()
     chosen = settings(config, weights=weights, device=device, threads=threads)
     if cluster:
         from dynvo.sceneflow.shipped import PATHS
@@ -140,13 +142,12 @@ def run(
 def _run_one(job: "Job") -> None:
     from dynvo.pipeline.console import progress_bar
     from dynvo.pipeline.job import limit_threads
-    from dynvo.runtime.process import share_one_heap, starting_up
+    from dynvo.runtime.process import starting_up
 
     def on_frame(_: object) -> None:
         started()
         advance()
 
-    share_one_heap()
     limit_threads(job.config.threads)
     with starting_up() as started:
         sequence = job.source.open()

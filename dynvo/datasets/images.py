@@ -86,12 +86,11 @@ def as_depth(raw: np.ndarray, units_per_metre: float, source: str) -> np.ndarray
     if raw.dtype.itemsize == 1:
         raise InputError(f"{source}: 8 bits cannot hold depth; export it as 16-bit PNG or .npy")
     raw = raw.reshape(raw.shape[:2])
-    depth = raw.astype(np.float32)
+    depth = np.divide(raw, units_per_metre, dtype=np.float32)
     if raw.dtype.kind != "u":
         depth[~((depth > 0) & (depth < np.inf))] = 0
-    if (saturated := raw == np.uint16(65535)).any():
-        depth[saturated] = 0
-    depth /= units_per_metre
+    if not raw.max(initial=0) < np.uint16(65535):  # or it is NaN
+        depth[raw == np.uint16(65535)] = 0
     return depth
 
 

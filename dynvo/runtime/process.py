@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
-M_ARENA_MAX = -8  # of its malloc.h
+M_TRIM_THRESHOLD, M_MMAP_THRESHOLD, M_ARENA_MAX = -1, -3, -8  # of its malloc.h
 
 
 def share_one_heap() -> None:
@@ -16,6 +16,9 @@ def share_one_heap() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     if GLIBC:
         GLIBC.mallopt(M_ARENA_MAX, 1)
+        # Memory that went back to the system after each burst would cost a fault for every page.
+        GLIBC.mallopt(M_MMAP_THRESHOLD, 32 << 20)
+        GLIBC.mallopt(M_TRIM_THRESHOLD, 128 << 20)
 
 
 def trim_heap() -> None:
