@@ -1,7 +1,7 @@
 cmake_minimum_required(VERSION 3.20)
 project(dynvo LANGUAGES CXX)
 
-find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 find_package(nanobind CONFIG REQUIRED)
 find_package(Threads REQUIRED)
 
@@ -19,12 +19,13 @@ function(add_kernels isa)
   if(CMAKE_CXX_COMPILER_ID MATCHES "Clang")  # kernels join conditions with & so that they need no branch
     target_compile_options(${name} PRIVATE -Wno-bitwise-instead-of-logical -Wno-bitwise-conditional-parentheses)
   endif()
-  target_link_libraries(${name} PRIVATE Threads::Threads)
+  target_link_libraries(${name} PRIVATE Python::NumPy Threads::Threads)
   install(TARGETS ${name} LIBRARY DESTINATION dynvo)
 endfunction()
 
 nanobind_add_module(_geometry NOMINSIZE dynvo/csrc/common/geometry.cpp)
 target_compile_options(_geometry PRIVATE -Wno-psabi)
+target_link_libraries(_geometry PRIVATE Python::NumPy)
 install(TARGETS _geometry LIBRARY DESTINATION dynvo)
 
 add_kernels(baseline)

@@ -2,8 +2,6 @@
 // After a change to a kernel's arguments, `make stubs` updates what mypy knows of them.
 #pragma once
 
-#include <nanobind/nanobind.h>
-#include <nanobind/ndarray.h>
 #include <nanobind/stl/array.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/tuple.h>
@@ -11,6 +9,8 @@
 
 #include <functional>
 #include <memory>
+
+#include "arrays.h"
 
 namespace dynvo {
 
@@ -21,15 +21,16 @@ struct Optional {
 
 // Whether a kernel can write into an argument of this type.
 template <class T> constexpr bool kIsOutput = false;
-template <class T, class... Rest> constexpr bool kIsOutput<nanobind::ndarray<T, Rest...>> = !std::is_const_v<T>;
+template <class T, bool kGaps, int... Shape>
+constexpr bool kIsOutput<ArrayOf<T, kGaps, Shape...>> = !std::is_const_v<T>;
 template <class T> constexpr bool kIsOutput<std::vector<T>> = kIsOutput<T>;
 template <class T, size_t kSize> constexpr bool kIsOutput<std::array<T, kSize>> = kIsOutput<T>;
 
 template <class T> constexpr bool kIsArray = false;
-template <class... Rest> constexpr bool kIsArray<nanobind::ndarray<Rest...>> = true;
+template <class T, bool kGaps, int... Shape> constexpr bool kIsArray<ArrayOf<T, kGaps, Shape...>> = true;
 template <class T> constexpr bool kIsArray<std::vector<T>> = kIsArray<T>;
 
-// nanobind copies an array of the wrong type or layout. With `kExact` it raises TypeError instead.
+// An array of the wrong type or layout is copied. With `kExact` it raises TypeError instead.
 template <bool kExact> auto argument(const char* name) {
   if constexpr (kExact) return nanobind::arg(name).noconvert();
   else return nanobind::arg(name);
@@ -48,19 +49,13 @@ inline namespace DYNVO_MODULE {
 
 // Puts arrays in place of others of the same size, in a kernel's arguments and in any views among them.
 struct Relocation {
-  using Memory = nanobind::ndarray<const float, nanobind::c_contig, nanobind::device::cpu>;
-  std::vector<Memory> from, to;
+  std::vector<In<-1>> from, to;
 
-  template <class T> void operator()(T&) const {}
-  template <class T> void operator()(std::vector<T>& items) const {
-    for (T& item : items) (*this)(item);
-  }
-  template <class T, class... Rest> void operator()(nanobind::ndarray<T, Rest...>& array) const {
+  template <class Array> void operator()(Array& array) const {
     for (size_t n = 0; n < from.size(); ++n)
-      if (const size_t offset = uintptr_t(array.data()) - uintptr_t(from[n].data()); offset < from[n].nbytes()) {
-        const std::vector<size_t> shape(array.shape_ptr(), array.shape_ptr() + array.ndim());
-        T* data = reinterpret_cast<T*>(uintptr_t(to[n].data()) + offset);
-        array = nanobind::ndarray<T, Rest...>(data, shape.size(), shape.data(), {}, array.stride_ptr());
+      if (const size_t offset = uintptr_t(array.items) - uintptr_t(from[n].items);
+          offset < sizeof(float) * from[n].size()) {
+        array.items = reinterpret_cast<decltype(array.items)>(uintptr_t(to[n].items) + offset);
         return;
       }
   }
@@ -68,21 +63,18 @@ struct Relocation {
 
 // A kernel with its arguments, to be run later.
 struct Call {
-  std::function<void(int threads)> run;
-  std::function<Call(const Relocation&)> relocated;  // which does not keep the new arrays alive
+  std::function<void(int threads, const Relocation* relocation)> run;  // which may be null
+  Owners owners;
 };
 
-template <class Kernel, class Arguments> Call call_of(Kernel kernel, Arguments given) {
-  const auto arguments = std::make_shared<Arguments>(std::move(given));
-  const auto run = [=](int threads) {
-    std::get<std::tuple_size_v<Arguments> - 1>(*arguments) = threads;
-    std::apply(kernel, *arguments);
+template <class Kernel, class... A> Call call_of(Kernel kernel, A... given) {
+  const auto run = [=, arguments = std::tuple(given...)](int threads, const Relocation* relocation) {
+    auto own = arguments;
+    std::get<sizeof...(A) - 1>(own) = threads;
+    if (relocation) std::apply([&](auto&... each) { (for_each_array(each, std::cref(*relocation)), ...); }, own);
+    std::apply(kernel, std::move(own));
   };
-  return {run, [=](const Relocation& relocate) {
-            Arguments copy = *arguments;
-            std::apply([&](auto&... each) { (relocate(each), ...); }, copy);
-            return call_of(kernel, std::move(copy));
-          }};
+  return {run, owners_of(given...)};
 }
 
 }  // namespace DYNVO_MODULE
@@ -92,7 +84,7 @@ template <class Kernel, class Arguments> Call call_of(Kernel kernel, Arguments g
 template <class... A, class... Names>
 void replayable(nanobind::module_& m, const char* name, void (*kernel)(A...), Names... names) {
   define(m, name, kernel, names...);
-  const auto later = [kernel](A... given) { return call_of(kernel, std::tuple<std::decay_t<A>...>(given...)); };
+  const auto later = [kernel](A... given) { return call_of(kernel, given...); };
   m.def_submodule("later").def(name, later, argument<kIsArray<std::decay_t<A>>>(names)...);
 }
 

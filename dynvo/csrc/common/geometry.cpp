@@ -6,6 +6,7 @@
 using namespace dynvo;
 
 NB_MODULE(_geometry, m) {
+  find_numpy();
   define(m, "to_rows", rigid::to_rows, "motions", "rows");
   define(m, "from_rows", rigid::from_rows, "rows", "motions");
   define(m, "to_vectors", rigid::to_vectors, "motions", "vectors");

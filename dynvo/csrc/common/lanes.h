@@ -1,7 +1,7 @@
-// SIMD vectors as wide as this module's instruction set, and the arrays that kernels take.
+// SIMD vectors as wide as this module's instruction set.
 #pragma once
 
-#include <nanobind/ndarray.h>
+#include "arrays.h"  // first, as Python asks
 
 #if defined(__AVX2__)
 #include <immintrin.h>
@@ -15,7 +15,6 @@
 #include <cstdint>
 #include <cstring>
 #include <numeric>
-#include <stdexcept>
 #include <utility>
 #include <vector>
 
@@ -314,21 +313,6 @@ inline Lanes natural_log(Lanes x) {
 
 inline Lanes sigmoid(Lanes x) { return 1 / (1 + exponential(max(-60 - Lanes{}, min(60 - Lanes{}, -x)))); }
 inline Lanes hyperbolic_tangent(Lanes x) { return 2 * sigmoid(2 * x) - 1; }
-
-template <class T, int... Shape>
-using Array = nanobind::ndarray<T, nanobind::shape<Shape...>, nanobind::c_contig, nanobind::device::cpu>;
-template <int... Shape> using In = Array<const float, Shape...>;
-template <int... Shape> using Out = Array<float, Shape...>;
-
-inline void require(bool is_valid, const char* what) {
-  if (!is_valid) throw std::invalid_argument(what);
-}
-
-// The arrays agree in their first `axes` sizes.
-template <class A, class... B> void require_alike(size_t axes, const A& first, const B&... others) {
-  for (size_t axis = 0; axis < axes; ++axis)
-    require(((first.shape(axis) == others.shape(axis)) && ...), "the arrays' shapes differ");
-}
 
 }  // namespace dynvo
 

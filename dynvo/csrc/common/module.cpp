@@ -23,33 +23,28 @@ static bool has_bfloat16() {
 #endif
 }
 
-// One call that runs these in that `order`. Those at the `changing` places take other arrays, which it keeps alive.
-static Call relocated(std::vector<const Call*> calls, std::vector<size_t> order, std::vector<size_t> changing,
-                      std::vector<Relocation::Memory> from, std::vector<Relocation::Memory> to) {
+// One call that runs these in that `order`, on other arrays, which it keeps alive.
+static Call relocated(std::vector<const Call*> calls, std::vector<size_t> order, std::vector<In<-1>> from,
+                      std::vector<In<-1>> to) {
   const auto same_size = [](const auto& a, const auto& b) { return a.size() == b.size(); };
   require(std::equal(from.begin(), from.end(), to.begin(), to.end(), same_size), "the arrays' sizes differ");
   require(std::find(calls.begin(), calls.end(), nullptr) == calls.end(), "a call is None");
-  Relocation relocation{std::move(from), std::move(to)};
-  std::vector<std::unique_ptr<Call>> moved;
-  for (size_t n : changing) calls[n] = moved.emplace_back(new Call(calls.at(n)->relocated(relocation))).get();
-  std::vector<const Call*> steps;
-  for (size_t n : order) steps.push_back(calls.at(n));
-  return {[steps = std::move(steps), kept = std::move(relocation.to),
-           owned = std::make_shared<decltype(moved)>(std::move(moved))](int threads) {
-    for (const Call* call : steps) call->run(threads);
-  }};
+  const auto run = [calls, order, relocation = Relocation{from, to}](int threads, const Relocation*) {
+    for (size_t n : order) calls.at(n)->run(threads, &relocation);
+  };
+  return {run, owners_of(to)};
 }
 
 // Calls that run on another thread. See `beside` in runtime/native.py.
 static void bind_background(nanobind::module_& m) {
   nanobind::class_<Call>(m, "Call");
-  m.def("relocated", relocated, nanobind::arg("calls"), nanobind::arg("order"), nanobind::arg("changing"),
-        nanobind::arg("old").noconvert(), nanobind::arg("new").noconvert(), nanobind::keep_alive<0, 1>());
+  m.def("relocated", relocated, nanobind::arg("calls"), nanobind::arg("order"), nanobind::arg("old").noconvert(),
+        nanobind::arg("new").noconvert(), nanobind::keep_alive<0, 1>());
   const auto start = [](Background* self, std::vector<const Call*> calls, int threads) {
     require(std::find(calls.begin(), calls.end(), nullptr) == calls.end(), "a call is None");
     new (self) Background(
         [=] {
-          for (const Call* call : calls) call->run(threads);
+          for (const Call* call : calls) call->run(threads, nullptr);
         },
         threads);
   };
@@ -61,6 +56,7 @@ static void bind_background(nanobind::module_& m) {
 #define DYNVO_DEFINE(name, m) NB_MODULE(name, m)
 
 DYNVO_DEFINE(DYNVO_MODULE, m) {
+  find_numpy();
   m.def("instruction_sets", instruction_sets);
   m.def("has_bfloat16", has_bfloat16);
   m.attr("LANES") = kLanes;

@@ -16,7 +16,7 @@ constexpr int kMaxInput = 8191, kMaxWinogradInput = 32767 / 20;
 
 // 1×H×W×C. It may be some of a wider map's channels, or None.
 struct Map {
-  using Given = nanobind::ndarray<const float, nanobind::shape<1, -1, -1, -1>, nanobind::device::cpu>;
+  using Given = ArrayOf<const float, true, 1, -1, -1, -1>;
   const float* data = nullptr;
   int height = 0, width = 0, channels = 0;
   ptrdiff_t down = 0, across = 0;
@@ -24,8 +24,8 @@ struct Map {
   Map(const Given& given) {
     if (!given.is_valid()) return;
     data = given.data(), height = given.shape(1), width = given.shape(2), channels = given.shape(3);
-    down = given.stride(1), across = given.stride(2);
-    require(given.stride(3) == 1 || channels == 1, "a map's channels must be side by side in memory");
+    down = given.strides[1], across = given.strides[2];
+    require(given.strides[3] == 1 || channels == 1, "a map's channels must be side by side in memory");
   }
 
   const float* at(int y, int x) const { return data + y * down + x * across; }

@@ -37,7 +37,7 @@ static void dense_se3_backward(In<-1, -1, -1, 7> field, Triples points, Triples 
 
 static void run_calls(const std::vector<const Call*>& calls, int threads) {
   require(std::find(calls.begin(), calls.end(), nullptr) == calls.end(), "a call is None");
-  for (const Call* call : calls) call->run(threads);
+  for (const Call* call : calls) call->run(threads, nullptr);
 }
 
 void bind_network(nanobind::module_& m) {

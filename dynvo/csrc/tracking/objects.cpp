@@ -18,8 +18,10 @@ void dynvo::bind_objects(nanobind::module_& m) {
       [](View* view, In<-1, -1> grey, In<-1, -1> inverse_depth, Pyramid contrasts, Pyramid inverse_depths,
          Array<const int32_t, -1, -1> owners, In<3, -1> cells, In<-1, 3> points, Flags measured, std::array<float, 4> k,
          float noise) {
+        const Owners kept = owners_of(grey, inverse_depth, contrasts, inverse_depths, owners, cells, points, measured);
         const View made{grey,  inverse_depth, contrasts, inverse_depths,           owners,
-                        cells, points,        measured,  {k[0], k[1], k[2], k[3]}, noise};
+                        cells, points,        measured,  {k[0], k[1], k[2], k[3]}, noise,
+                        kept};
         made.check();
         new (view) View(made);
       },

@@ -27,6 +27,7 @@ struct View {
   Flags measured;
   Intrinsics k;
   float noise;  // of inverse depth
+  Owners owners_of_arrays;
   int height = grey.shape(0), width = grey.shape(1), rows = height / kCell, columns = width / kCell,
       count = rows * columns;
 

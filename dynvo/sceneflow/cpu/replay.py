@@ -62,14 +62,10 @@ class Constant(NamedTuple):
 Work = Callable[..., Sequence[Value]]  # of a graph and its inputs
 
 
-def _whole_lines(size: int) -> int:
-    return -(-size // LINE) * LINE
-
-
 def _aligned(size: int) -> np.ndarray:
     """float32 memory that starts on a cache line, as numpy's own need not."""
     memory = np.empty(size + LINE, np.float32)
-    return memory[-memory.__array_interface__["data"][0] // 4 % LINE :][:size]
+    return memory[-memory.ctypes.data // 4 % LINE :][:size]
 
 
 def _values(arguments: Sequence) -> Iterator[Value]:
@@ -98,17 +94,11 @@ class ReplayGraph:
         self._require_written(self.outputs)
 
         # Inputs and outputs are other arrays in each replay. Until then, untouched memory stands in.
-        outside = {value.buffer for value in (*self.inputs, *self.outputs)}
-        self.starts = np.cumsum([0, *(_whole_lines(value.size) for value in self.outputs)]).tolist()
-        self.stand_ins = [*(np.empty(shape, np.float32) for shape in shapes), _aligned(self.starts[-1])]
-        memory = self._plan_memory(outside)
-        memory |= {value.buffer: array for value, array in zip(self.inputs, self.stand_ins, strict=False)}
-        for value, start in zip(self.outputs, self.starts, strict=False):
-            memory[value.buffer] = self.stand_ins[-1][start:]
+        outside = *self.inputs, *self.outputs
+        self.stand_ins = [np.empty(value.size, np.float32) for value in outside]
+        memory = self._plan_memory({value.buffer for value in outside})
+        memory |= {value.buffer: array for value, array in zip(outside, self.stand_ins, strict=True)}
         self.bound = [bind(*_resolved(given, memory), 0) for bind, given in self.calls]  # threads come later
-        self.changing = [
-            n for n, (_, given) in enumerate(self.calls) if any(v.buffer in outside for v in _values(given))
-        ]
 
     def call(self, kernel: str, *arguments: Any, shapes: list[Shape]) -> list[Value]:
         """Records a kernel whose last arrays are outputs of these shapes, and gives those."""
@@ -162,12 +152,11 @@ class ReplayGraph:
         self, arrays: Sequence[np.ndarray], turns: int = 1
     ) -> "tuple[native.kernels.Call, list[np.ndarray]]":
         """The replay on these inputs, and the outputs that it will fill."""
-        block = _aligned(self.starts[-1])
-        memory = [*(np.ascontiguousarray(array, np.float32) for array in arrays), block]
-        outputs = [value.on(block[start:]) for value, start in zip(self.outputs, self.starts, strict=False)]
+        outputs = [np.empty(value.shape, np.float32) for value in self.outputs]
+        memory = [array.astype(np.float32, copy=False).ravel() for array in (*arrays, *outputs)]
         loop = self.loop or range(len(self.calls))
         order = [*range(loop.stop), *[*range(loop.stop, len(self.calls)), *loop] * (turns - 1)]
-        return native.kernels.relocated(self.bound, order, self.changing, self.stand_ins, memory), outputs
+        return native.kernels.relocated(self.bound, order, self.stand_ins, memory), outputs
 
 
 class ReplayGraphs:
