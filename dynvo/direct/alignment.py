@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from dynvo.direct.frame import Frame
+from dynvo.geometry.matrices import EYE6
 from dynvo.runtime.native import kernels, threads
 
 BRIGHTNESS_NOISE = 0.2  # of local contrast
@@ -36,6 +37,10 @@ class InlierStatistics(NamedTuple):
     support: Any  # the weight of those that agree, by their texture and the trust where they land
     shown: Any  # the same, of all that the frame could have shown
 
+    @property
+    def textured_ratio(self) -> float:
+        return self.textured_agreeing / (self.textured_in_sight + 5)
+
 
 class Alignment(NamedTuple):
     motion: np.ndarray  # 4×4: takes the samples into the frame's camera
@@ -45,6 +50,13 @@ class Alignment(NamedTuple):
     # and the brightness's derivative by the sample's own inverse depth.
     errors: np.ndarray
     cells: np.ndarray  # where each sample lands
+
+
+def pixel_prior(frame: Frame, weight: float) -> np.ndarray:
+    """The information of a motion that is known to `weight`, in 1/pixels², at the scene's depth."""
+    prior = weight * frame.camera.fx**2 * EYE6
+    prior[:3] *= frame.mean_inverse_depth**2
+    return prior
 
 
 def align(

@@ -16,6 +16,7 @@ class Prediction(NamedTuple):
     tolerance: np.ndarray  # metres and radians by which a cluster that is the world may differ from it
     reliable: bool  # whether it is more than a guess
     binding: bool  # whether it is an IMU's, which outranks the memory of what stood still
+    guess: np.ndarray  # where the network starts: `T_previous_camera`, unless the images have corrected it
 
     @classmethod
     def of(
@@ -32,7 +33,7 @@ class Prediction(NamedTuple):
         pixels, share = ERROR_PIXELS / frame.camera.fx, ERROR_SHARE + timing
         # In a quick turn, a cluster trades some of the rotation for translation.
         metres = (pixels + TRADED_SHARE * angle) / frame.mean_inverse_depth + share * distance
-        return cls(step, tolerance + np.array([metres, pixels + share * angle]), reliable, binding)
+        return cls(step, tolerance + np.array([metres, pixels + share * angle]), reliable, binding, step)
 
     def allows(self, T_previous_camera: np.ndarray) -> np.ndarray:
         """For one step, or for each of K."""

@@ -65,9 +65,10 @@ class Segmenter:
 
     def expect(self, frame: Frame, encoded: Encoded, prediction: Prediction, predict: Predictor) -> None:
         """Takes the next frame, whose encoder may still be running."""
-        self._previous, self._prediction, self._predict = (self._frame, self._encoded), prediction, predict
+        self._previous, self._predict = (self._frame, self._encoded), predict
         self._frame, self._encoded = frame, encoded
-        self._first_start = self._start_at(prediction.T_previous_camera)
+        self._prediction = self._start.checked(prediction, frame)
+        self._first_start = self._start_at(self._prediction.guess)
 
     def segment(self) -> Segmentation:
         flow, clusters, static, *_ = found = self._best_try()
@@ -81,7 +82,7 @@ class Segmenter:
     def _best_try(self) -> Segmentation:
         prediction, interval = self._prediction, self._frame.time - self._previous[0].time
         warm = WARM_ITERATIONS + (interval > LONG_INTERVAL)
-        first = self._try(prediction.T_previous_camera, warm if prediction.reliable else COLD_ITERATIONS)
+        first = self._try(prediction.guess, warm if prediction.reliable else COLD_ITERATIONS)
         static = first.static
         if not self._network.warm_starts or (
             static.is_valid and static.evidence.noise_scale <= RETRY_NOISE_SCALE
@@ -107,7 +108,7 @@ class Segmenter:
     def _try(self, T_previous_camera: np.ndarray, iterations: int) -> Segmentation:
         frame, (previous, previous_encoded) = self._frame, self._previous
         with self._watch.step("scene_flow"):
-            is_first = T_previous_camera is self._prediction.T_previous_camera
+            is_first = T_previous_camera is self._prediction.guess
             start = self._first_start if is_first else self._start_at(T_previous_camera)
             iterations = self._iterations or (self._network.iterations if start is None else iterations)
             step = self._network.solve(self._encoded, previous_encoded, frame.camera, start, iterations)
@@ -130,4 +131,4 @@ class Segmenter:
         step = static.T_previous_camera
         if step is None and static.occluder is not None:  # so that the flow goes on following it
             step = self._prediction.T_previous_camera
-        self._start.remember(flow, step, tracked)
+        self._start.remember(flow, step, tracked, static.samples if static.is_valid and not lost else None)

@@ -6,10 +6,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from dynvo.direct.alignment import PLAIN, Alignment, align
+from dynvo.direct.alignment import PLAIN, Alignment, align, pixel_prior
 from dynvo.direct.frame import Frame
 from dynvo.direct.samples import select_samples
-from dynvo.geometry.matrices import EYE6
 from dynvo.geometry.pinhole import orbit
 from dynvo.geometry.planes import is_flat
 from dynvo.runtime.native import kernels
@@ -140,8 +139,6 @@ def refine_cluster(
     # Cells beside a mover are dragged along with it.
     kernels.erode_cells(frame.view, backing, weights := np.empty(len(backing), np.float32))
     motion = flow.fit(motion, weights) if by_flow else motion
-    prior = FLOW_WEIGHT * frame.camera.fx**2 * EYE6
-    prior[:3] *= mean_inverse_depth**2
     # A short baseline sees nothing but far points.
     far = min(FAR * frame.noise.inverse_depth, mean_inverse_depth / 2)
     samples = select_samples(frame, weights * (frame.cells[2] > far))
@@ -149,27 +146,27 @@ def refine_cluster(
         samples,
         flow.previous,
         motion,
-        prior=prior,
+        prior=pixel_prior(frame, FLOW_WEIGHT),
         passes=PASSES,
         brightness_noise=BRIGHTNESS_NOISE,
         steps=PLAIN,
     )
     evidence = Evidence(flow, found.motion, belief)
-    inlier_ratio = found.inliers.textured_agreeing / (found.inliers.textured_in_sight + 5)
-    return StaticCluster(
-        samples, found, belief, evidence, float(backing @ frame.measured) / len(backing), inlier_ratio
-    )
+    share = float(backing @ frame.measured) / len(backing)
+    return StaticCluster(samples, found, belief, evidence, share, found.inliers.textured_ratio)
 
 
 def _with_inertia(flow: Flow, world: StaticCluster, prediction: Prediction) -> StaticCluster:
     """A narrow piece of the world fits a turn nearly as well as a shift, and the flow may mix them up.
 
     A camera's velocity changes slowly, though its turning need not. So a surprising translation competes
-    with the predicted one, under the rotation that makes up for it.
+    with the predicted one, under the rotation that makes up for it. It is no surprise if the images, aligned
+    from the prediction, have come to it too.
     """
     motion, frame = world.alignment.motion, flow.frame
     shift = (prediction.T_previous_camera - motion)[:3, 3] @ motion[:3, :3]  # in this camera
-    if hypot(*shift) * frame.mean_inverse_depth * frame.camera.fx < SURPRISE or not len(world.samples):
+    metres = min(hypot(*shift), hypot(*(prediction.guess - motion)[:3, 3]))
+    if metres * frame.mean_inverse_depth * frame.camera.fx < SURPRISE or not len(world.samples):
         return world
     start = motion @ orbit(world.samples[::8, :3], shift)
     rival = refine_cluster(flow, start, world.members, world.belief, by_flow=False)

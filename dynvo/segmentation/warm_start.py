@@ -2,10 +2,16 @@
 
 import numpy as np
 
-from dynvo.geometry.se3 import to_field
+from dynvo.direct.alignment import MEASURE_ONLY, align, pixel_prior
+from dynvo.direct.frame import Frame
+from dynvo.geometry.se3 import inverse, to_field
 from dynvo.segmentation.flow import Flow
+from dynvo.segmentation.prediction import Prediction
 
 CARRIED = 0.9  # the share of the unexplained motion that a cell starts with
+STRIDE, PASSES = 4, [(2, 1, 6), (1, 1, 3), *MEASURE_ONLY]  # of the samples that check a prediction
+PREDICTION_WEIGHT = 0.01  # 1/pixels²
+MIN_INLIER_RATIO = 0.3
 
 
 class WarmStart:
@@ -16,6 +22,21 @@ class WarmStart:
 
     def __init__(self) -> None:
         self.unexplained = np.zeros((1, 7), np.float32)  # a difference of poses, in metres
+        self._samples: np.ndarray | None = None  # of the last frame's static cluster
+
+    def checked(self, prediction: Prediction, frame: Frame) -> Prediction:
+        """With the guess that aligns what stood still in the last frame with this one, if any does.
+
+        A hand's motion is predicted to some pixels, and this finds it to a fraction of one. It costs far
+        less than the iterations that it saves. An IMU needs no such help.
+        """
+        if self._samples is None or prediction.binding:
+            return prediction
+        start, prior = inverse(prediction.T_previous_camera), pixel_prior(frame, PREDICTION_WEIGHT)
+        found = align(self._samples[::STRIDE], frame, start, prior=prior, passes=PASSES)
+        if found.inliers.textured_ratio < MIN_INLIER_RATIO:
+            return prediction
+        return prediction._replace(guess=inverse(found.motion))
 
     def field(self, motions: np.ndarray, which: np.ndarray, scale: float) -> np.ndarray:
         """N×7, at the network's scale. Each cell has one of the 4×4 motions; the first is the world's."""
@@ -24,8 +45,15 @@ class WarmStart:
         field += self.unexplained * shares.take(which, 0)
         return field
 
-    def remember(self, flow: Flow, T_previous_camera: np.ndarray | None, tracked: np.ndarray) -> None:
-        """`tracked` marks the cells whose motion a track will predict."""
+    def remember(
+        self,
+        flow: Flow,
+        T_previous_camera: np.ndarray | None,
+        tracked: np.ndarray,
+        samples: np.ndarray | None,
+    ) -> None:
+        """`tracked` marks the cells whose motion a track will predict. `samples` are the world's."""
+        self._samples = samples
         if T_previous_camera is None:
             self.unexplained = np.zeros_like(flow.field)
         else:

@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 from scipy.ndimage import minimum_filter
-from tracking import SIZE, box
+from tracking import SIZE, as_frame, box
 
 from dynvo.direct.frame import Frame
 from dynvo.direct.noise import Noise
+from dynvo.direct.samples import select_samples
 from dynvo.geometry.pinhole import orbit, project
 from dynvo.geometry.se3 import from_vector, to_field
 from dynvo.imaging.filters import blur, local_contrast, to_grey
@@ -19,6 +20,7 @@ from dynvo.segmentation.evidence import Evidence
 from dynvo.segmentation.flow import Flow
 from dynvo.segmentation.prediction import Prediction
 from dynvo.segmentation.static import StaticMemory
+from dynvo.segmentation.warm_start import WarmStart
 
 SCENE = room(
     [box((-0.7, 0, 2), (1.2, 0, 0), (0.7, 1.5, 0.3)), box((0.7, 0, 2.2), (-1, 0, 0), (0.7, 1.5, 0.3))],
@@ -91,6 +93,33 @@ def test_inertia_tells_a_turn_from_a_shift_that_the_flow_took_it_for():
     for reliable in (False, True):
         memory = StaticMemory(FRAME)
         memory.belief = gap
-        world = memory.choose(flow, clusters, Prediction(turned, np.full(2, np.inf), reliable, False))
+        world = memory.choose(flow, clusters, Prediction(turned, np.full(2, np.inf), reliable, False, turned))
         errors.append(np.linalg.norm((world.alignment.motion - WORLD)[:3, 3]))
     assert errors[0] > 0.05 and errors[1] < 0.01
+
+
+def checked_guess(step, frame=FRAME, binding=False):
+    start, still = WarmStart(), PREVIOUS.at_centres(VIEWS[0].labels) == 0
+    start.remember(flow_of(MOTIONS), WORLD, LABELS > 0, select_samples(PREVIOUS, still.astype(np.float32)))
+    return start.checked(Prediction(step, np.full(2, np.inf), True, binding, step), frame).guess
+
+
+@pytest.mark.parametrize("error", [(0, 0, 0, 0.02, -0.02, 0.01), (0.03, 0.02, -0.03, 0, 0.01, 0)])
+def test_the_images_correct_a_prediction_that_is_pixels_off(error):
+    wrong = WORLD @ from_vector(np.array(error))
+    misses = [
+        np.median(
+            np.hypot(
+                *(project(SCENE.camera, m, FRAME.points) - project(SCENE.camera, WORLD, FRAME.points))[:2]
+            )
+        )
+        for m in (wrong, checked_guess(wrong))
+    ]
+    assert misses[0] > 4 and misses[1] < 0.3
+
+
+def test_a_prediction_stands_if_it_is_an_imus_or_the_view_has_changed():
+    wrong = WORLD @ from_vector(np.array([0, 0, 0, 0, 0.02, 0]))
+    other = as_frame(SCENE.camera, VIEWS[1].image[::-1].copy(), VIEWS[1].depth)
+    assert checked_guess(wrong, binding=True) is wrong
+    assert checked_guess(wrong, other) is wrong
