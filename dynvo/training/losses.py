@@ -1,4 +1,4 @@
-"""The paper's sequence loss, and two direct losses that make a small network learn quickly."""
+"""The paper's sequence loss, and direct losses that make a small network learn quickly."""
 
 import torch
 from torch import Tensor
@@ -69,6 +69,20 @@ def embedding_losses(embeddings: Tensor, truth: Truth) -> Tensor:
     log_same = functional.logsigmoid(-distance) + 0.6931
     entropy = same * log_same + 2 * (1 - same) * (-log_same.expm1()).log()
     return -(truth.weight * entropy).mean((0, 2, 3, 4))
+
+
+def imitation_loss(steps: list[Step], taught: list[Step]) -> Tensor:
+    """How far a network's answers are from a teacher's: its matches, their confidence, and the affinities."""
+
+    def answers(some: list[Step]) -> tuple[Tensor, ...]:
+        _, target, confidence, embedding = (torch.stack(m) for m in list(zip(*some, strict=True))[:4])
+        affinity = (-(embedding - _neighbours(embedding)).square().sum(-1)).sigmoid()
+        return CELL * target[..., :2], (confidence + 1e-4).log(), affinity
+
+    pixels, confidence, affinity = (
+        (a - b).abs() for a, b in zip(answers(steps), answers(taught), strict=True)
+    )
+    return (pixels.clamp(max=20) + 0.05).pow(0.6).mean() + confidence.mean() + 8 * affinity.mean()
 
 
 def sequence_loss(

@@ -14,6 +14,8 @@ from dynvo.imaging.filters import fill_holes, invert
 from dynvo.imaging.grid import CELL, CENTRE
 from dynvo.sceneflow import se3
 from dynvo.sceneflow.frames import Prepared, prepare
+from dynvo.sceneflow.maps import Encoded
+from dynvo.sceneflow.network import Raft3D
 from dynvo.scenes.layouts import frame_interval
 from dynvo.scenes.mixture import draw_scene
 from dynvo.scenes.sensors import Sensor
@@ -42,6 +44,14 @@ def each_tensor(function: Callable[..., Tensor], *batches: Any) -> Any:
     if isinstance(batches[0], Tensor):
         return function(*batches)
     return type(batches[0])(*(each_tensor(function, *alike) for alike in zip(*batches, strict=True)))
+
+
+def encoded(network: Raft3D, batch: Sample) -> list[Encoded]:
+    """Its first frames and its second ones, from one pass."""
+    both = network.encode(
+        *each_tensor(lambda *two: torch.cat([t.float() for t in two]), batch.first, batch.second)
+    )
+    return [Encoded(*half) for half in zip(*(m.chunk(2) for m in both), strict=True)]
 
 
 def _places(settings: Training, rng: np.random.Generator) -> np.ndarray:

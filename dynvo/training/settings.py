@@ -24,6 +24,7 @@ class Loss(Settings):
     coarse: NonNegativeFloat = 0
     matching: NonNegativeFloat = 0
     embedding: NonNegativeFloat = 0
+    imitation: NonNegativeFloat = 0
     mover_boost: NonNegativeFloat = 0
     exponent: PositiveFloat = 1
     pixels_per_cell: int = Field(default=64, ge=1, le=64)
@@ -42,6 +43,7 @@ class Training(Settings):
     format: Literal[1] = 1
     architecture: Architecture = Architecture()
     start_from: str | None = None
+    teacher: str | None = None
     radius: PositiveInt | None = None
     context_from: str | None = "timm/resnet50.a1_in1k"
     frozen_context: bool = False
@@ -78,6 +80,8 @@ class Training(Settings):
     def _suits_its_data(self) -> Self:
         if self.radius and not self.start_from:
             raise ValueError("radius changes that of `start_from`; a new network has architecture.radius")
+        if self.loss.imitation and not self.teacher:
+            raise ValueError("loss.imitation needs a `teacher`")
         if self.data == "generated" and self.folder:
             raise ValueError("a folder needs `data: flyingthings3d` or `data: kitti`")
         if self.data != "generated" and not self.folder:

@@ -7,6 +7,7 @@ import torch
 from dynvo.errors import ConfigError, WeightsError
 from dynvo.sceneflow import weights
 from dynvo.sceneflow.network import Raft3D
+from dynvo.training.distillation import first_student
 from dynvo.training.settings import Training
 
 
@@ -21,6 +22,8 @@ def first_network(settings: Training) -> Raft3D:
                 f"{settings.start_from}: has another architecture than the config; leave it out of the config"
             )
         return network
+    if settings.teacher:
+        return first_student(settings)
     network = Raft3D(settings.architecture)
     if settings.architecture.traits.resnet_context and settings.context_from:
         path = _resnet_file(settings.context_from)

@@ -6,13 +6,13 @@ import torch
 from torch import Tensor, nn
 
 from dynvo.sceneflow.cuda.graphs import can_record
-from dynvo.sceneflow.maps import Encoded
 from dynvo.sceneflow.network import Raft3D
 from dynvo.sceneflow.precision import has_bfloat16
-from dynvo.training.losses import sequence_loss
+from dynvo.training.distillation import load_teacher
+from dynvo.training.losses import imitation_loss, sequence_loss
 from dynvo.training.optimisers import Optimiser
 from dynvo.training.process_group import ProcessGroup
-from dynvo.training.samples import Sample, each_tensor
+from dynvo.training.samples import Sample, each_tensor, encoded
 from dynvo.training.settings import Training
 
 AUTHORS_PIXELS = 4 * 256 * 960  # in the smaller of their two batches
@@ -27,17 +27,21 @@ class Objective(nn.Module):
     def __init__(self, network: Raft3D, settings: Training) -> None:
         super().__init__()
         self.network, self.settings = network, settings
+        self.teacher = load_teacher(settings) if settings.loss.imitation else None
 
     def forward(self, batch: Sample) -> tuple[Tensor, dict[str, Tensor]]:
-        network, settings = self.network, self.settings
-        device = batch.depth.device
-        frames = each_tensor(lambda *two: torch.cat(two).float(), batch.first, batch.second)
+        network, settings, device = self.network, self.settings, batch.depth.device
+        given = batch.intrinsics, settings.iterations, batch.start
         mixed = has_bfloat16(device) if settings.precision == "auto" else settings.precision == "bfloat16"
         with torch.autocast(device.type, torch.bfloat16, mixed):
-            both = network.encode(*frames)
-            first, second = (Encoded(*half) for half in zip(*(m.chunk(2) for m in both), strict=True))
-            steps = list(network(first, second, batch.intrinsics, settings.iterations, batch.start))
-            return sequence_loss(network, first, second, steps, batch, settings.loss)
+            first, second = encoded(network, batch)
+            steps = list(network(first, second, *given))
+            loss, figures = sequence_loss(network, first, second, steps, batch, settings.loss)
+            if self.teacher:
+                taught = list(self.teacher(*encoded(self.teacher, batch), *given))
+                figures["imitation"] = (imitation := imitation_loss(steps, taught)).detach()
+                loss = loss + settings.loss.imitation * imitation
+            return loss, figures
 
 
 def learning_rate(settings: Training, step: int) -> float:
@@ -63,7 +67,7 @@ class Trainer:
         for weight in (p for p in network.parameters() if p.ndim == 4 and p.requires_grad):
             if not (read := weight.any((0, 2, 3), keepdim=True)).all():  # pruned channels stay so
                 weight.register_hook(read.mul)
-        self.objective = group.parallel(Objective(network, settings))
+        self.objective = group.parallel(Objective(network, settings).to(group.device))
         self.optimiser = Optimiser(network, settings)
         # The official heads drop gradient entries over a fixed size, and a mean over fewer pixels has larger
         # ones. Sent back at the size that it has in the authors' batches, a small batch keeps its gradient.
