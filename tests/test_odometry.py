@@ -144,6 +144,8 @@ def test_stereo_mistakes():
     odometry = Odometry(replace(SCENE.camera, baseline=0.12))
     with pytest.raises(DynvoError, match="swapped"):
         odometry.track(right, right=left, time=0)
+    with pytest.raises(DynvoError, match="not rectified"):
+        odometry.track(left, right=np.roll(right, 3, 0), time=0)
     with pytest.raises(DynvoError, match="the left one again"):
         odometry.track(left, right=left, time=0)
     depth = odometry.track(left, right=right, time=0).depth

@@ -9,7 +9,6 @@ import numpy as np
 
 from dynvo.camera import Camera
 from dynvo.config import Config
-from dynvo.depth.matches import require_matching_rows
 from dynvo.depth.obstructions import Obstructions
 from dynvo.depth.rig import StereoRig
 from dynvo.depth.sensor import DepthSensor
@@ -104,8 +103,6 @@ class Intake:
         grey, right, sigma = to_grey(small), None, None
         if isinstance(source, StereoRig):
             right = lens.image(second, grey=True)
-            if self.last is None:
-                require_matching_rows(grey, right)
             inverse_depth, sigma = source.measure(grey, right, meanwhile)
         else:
             inverse_depth = source.measure(second)

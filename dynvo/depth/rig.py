@@ -5,13 +5,15 @@ from collections.abc import Callable
 import numpy as np
 
 from dynvo.config import Config
+from dynvo.depth.matches import require_matching_rows
 from dynvo.depth.rig_errors import DisparityOffsets, RowAlignment
-from dynvo.depth.stereo import in_stereo_order, match, per_pixel, search_range
+from dynvo.depth.stereo import distinct_share, in_stereo_order, match, per_pixel, search_range
 from dynvo.direct.frame import Frame
 from dynvo.direct.noise import Noise
 from dynvo.imaging.lens import Lens
 
 FIRST_LOOKS = 3  # at the first pair, while its rows are being aligned
+PLAINLY_A_PAIR = 0.4  # of distinct matches. Rows that are two pixels apart give half of it at most
 STEP = 2  # between matched pixels. Their windows are seven pixels wide, so those between would add little
 
 
@@ -27,6 +29,12 @@ class StereoRig:
         self, left: np.ndarray, right: np.ndarray, meanwhile: Callable[[], None]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Inverse depth and its sigma, from grey images at the working size."""
+        if self.looks == FIRST_LOOKS:
+            self.in_order = (
+                distinct_share(left, right, least=1) > PLAINLY_A_PAIR
+            )  # which spares slower checks
+            if not self.in_order:
+                require_matching_rows(left, right)
         self.in_order = self.in_order or in_stereo_order(left, right)
         self.rows.rest -= 1
         correction, reach = self.offsets.correction(), search_range(left, right)

@@ -9,7 +9,7 @@ import numpy as np
 from dynvo.camera import Camera
 from dynvo.errors import InputError
 from dynvo.imaging.checks import checked_image, require_same_size
-from dynvo.imaging.filters import blur, invert, to_grey
+from dynvo.imaging.filters import invert, to_grey
 from dynvo.runtime.native import beside, kernels, threads
 
 # Of census bits: for a disparity that changes by a pixel, by more, and by more at an edge of the image.
@@ -18,6 +18,7 @@ LEAST_NEIGHBOURS = 26  # of like disparity, among the 49 round a pixel
 BLANK = 4e-6  # the variance of the brightness's slope, over the brightness, as noise grows with that
 LEAST_DISPARITY = 0.25  # pixels: the depth of what is further cannot be told from infinity
 COARSE, WIDEST_SEARCH, HEADROOM = 4, 0.4, 1.2  # a factor on the size; a share of the width; a factor
+SPECK = np.ones((5, 5), np.uint8)
 DISTINCT = 0.6  # the peak ratio: a match's cost over that of the best elsewhere along its row
 
 
@@ -32,22 +33,6 @@ class Correction(NamedTuple):
         return (disparities - self.columns - self.rows[:, None]) / self.gain * (disparities > 0)
 
 
-def _semi_global(
-    left: np.ndarray,
-    right: np.ndarray,
-    reach: int,
-    step: int,
-    meanwhile: Callable[[], None] | None = None,
-) -> np.ndarray:
-    """2×H×W: whole disparities below `reach` with -1 for holes, and their peak ratios."""
-    found = np.empty((2, *left.shape), np.float32)
-    pair = map(np.ascontiguousarray, (left, right))
-    with beside([kernels.later.match_stereo(*pair, reach, step, PENALTIES, *found, 0)]):
-        if meanwhile:
-            meanwhile()
-    return found
-
-
 def search_range(left: np.ndarray, right: np.ndarray) -> int:
     """The disparities to search, in pixels. A coarse match looks for surfaces nearer than the usual tenth."""
     usual, (height, width) = 16 * max(3, round(left.shape[1] / 160)), (side // COARSE for side in left.shape)
@@ -56,9 +41,10 @@ def search_range(left: np.ndarray, right: np.ndarray) -> int:
     small = np.empty((2, height, width, 1), np.uint8)
     for image, out in zip((left, right), small, strict=True):
         kernels.shrink(image[..., None], COARSE, out, threads())
-    whole, ratio = _semi_global(small[0, ..., 0], small[1, ..., 0], reach, 2)
+    whole, ratio = np.empty((2, height, width), np.float32)
+    kernels.match_stereo(small[0, ..., 0], small[1, ..., 0], reach, 2, PENALTIES, whole, ratio, threads())
     # False matches come in specks, which the erosion removes.
-    nearest = cv2.erode(whole * (ratio < 1), np.ones((5, 5), np.uint8), borderValue=(0,)).max()
+    nearest = cv2.erode(whole * (ratio < 1), SPECK, borderValue=(0,)).max()
     return max(usual, COARSE * min(int(HEADROOM * nearest) + 2, reach))
 
 
@@ -78,17 +64,31 @@ def match(
     or a repeated façade. `sure` leaves out blank areas, as of sky. `meanwhile` is called beside the matcher.
     A `step` of 2 takes a third of the time: every second row and column is interpolated.
     """
-    step = min(step, left.shape[1])
-    whole, ratio = _semi_global(left, right, reach, step, meanwhile)
+    step, left, right = min(step, left.shape[1]), np.ascontiguousarray(left), np.ascontiguousarray(right)
     correction = correction or Correction(1, *(np.zeros(n, np.float32) for n in left.shape[::-1]))
-    limits, found = (LEAST_NEIGHBOURS, BLANK * sure, LEAST_DISPARITY), np.empty_like(whole)
-    kernels.refine_disparity(blur(left), blur(right), whole, step, *limits, *correction, found, threads())
-    kernels.match_sigmas(ratio, DISTINCT, sigma, sigmas := np.empty_like(ratio), threads())
+    limits, later = (LEAST_NEIGHBOURS, BLANK * sure, LEAST_DISPARITY), kernels.later
+    whole, ratio, own, other, found, sigmas = (np.empty(left.shape, np.float32) for _ in range(6))
+    calls = [
+        later.match_stereo(left, right, reach, step, PENALTIES, whole, ratio, 0),
+        later.match_sigmas(ratio, DISTINCT, sigma, sigmas, 0),
+        later.blur(left, own, 0),
+        later.blur(right, other, 0),
+        later.refine_disparity(own, other, whole, step, *limits, *correction, found, 0),
+    ]
+    with beside(calls):
+        if meanwhile:
+            meanwhile()
     return found, sigmas
 
 
 def disparity(left: np.ndarray, right: np.ndarray) -> np.ndarray:
     return match(left, right, search_range(left, right))[0]
+
+
+def distinct_share(left: np.ndarray, right: np.ndarray, least: float = 0) -> float:
+    """Of the pixels, those that match at over the `least` disparity. An ambiguous match counts for less."""
+    found, inflation = match(left, right, search_range(left, right), step=2)
+    return float(np.mean((found > least) / inflation))
 
 
 def in_stereo_order(left: np.ndarray, right: np.ndarray) -> bool:

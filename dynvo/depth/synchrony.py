@@ -5,7 +5,7 @@ from collections import deque
 import cv2
 import numpy as np
 
-from dynvo.depth.stereo import match, search_range
+from dynvo.depth.stereo import distinct_share
 
 CHANGE, CHANGED_SHARE = 0.04, 0.3  # a view has changed if this share of it differs by that ratio
 MAX_LAG = 2  # frames
@@ -28,8 +28,8 @@ class Freeze:
         self._first: tuple[np.ndarray, np.ndarray] | None = None  # both streams, when this one last changed
 
     def is_frozen(self, own: np.ndarray, other: np.ndarray) -> bool:
-        """It keeps the arrays. Their buffers are compared, which ends at the first difference."""
-        if (first := self._first) is None or own.data != first[0].data or not np.ptp(own):
+        """It keeps the arrays."""
+        if (first := self._first) is None or own.tobytes() != first[0].tobytes() or not np.ptp(own):
             self._first, self.repeats = (own, other), 0
             return False
         self.repeats += 1
@@ -67,8 +67,7 @@ class Lag:
         def matched(lag: int) -> float:
             pair = self._pairs[max(lag, 0)][0], self._pairs[max(-lag, 0)][1]
             left, right = (cv2.resize(m, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA) for m in pair)
-            disparity, inflation = match(left, right, search_range(left, right), step=2)
-            return float(np.mean((disparity > 0) / inflation))  # distinct matches count most
+            return distinct_share(left, right)
 
         together = matched(0)
         if self._lag and matched(self._lag) > together:
@@ -92,9 +91,10 @@ class Synchrony:
             self._lag.suspect()
         if any(frozen):
             return f"the {'image' if frozen[0] else self._name} is frozen"
-        if right is None or not (
-            lag := self._lag.measure(grey, right, float(np.mean(inverse_depth[::4, ::4] > 0)))
-        ):
+        if right is None:
+            return ""
+        measured = inverse_depth[::4, ::4] > 0
+        if not (lag := self._lag.measure(grey, right, np.count_nonzero(measured) / measured.size)):
             return ""
         return (
             f"the {'right' if lag > 0 else 'left'} image is {'a frame' if abs(lag) == 1 else 'frames'} late"

@@ -42,6 +42,12 @@ void mean_across(const int32_t* __restrict sums, int width, uint8_t* __restrict 
     }
 }
 
+// The commonest case of `shrink`, in 16 bits.
+inline void halve_grey(const uint8_t* __restrict top, const uint8_t* __restrict low, int width,
+                       uint8_t* __restrict to) {
+  for (int x = 0; x < width; ++x) to[x] = uint16_t(top[2 * x] + top[2 * x + 1] + low[2 * x] + low[2 * x + 1] + 2) >> 2;
+}
+
 // The mean of each square of `side`. RGB becomes grey if `small` has one channel.
 inline void shrink(Picture image, int side, NewPicture small, int threads) {
   const int rows = small.shape(0), width = small.shape(1), channels = small.shape(2), wide = width * channels * side;
@@ -50,6 +56,10 @@ inline void shrink(Picture image, int side, NewPicture small, int threads) {
               (greyed || image.shape(2) == size_t(channels)),
           "the images do not fit each other");
   parallel_for(rows, threads, [&](int y) {
+    if (y + 2 < rows)
+      for (int at = 0; at < side * image.stride(0); at += 64) __builtin_prefetch(&image((y + 2) * side, 0, 0) + at);
+    if (side == 2 && image.shape(2) == 1)
+      return halve_grey(&image(2 * y, 0, 0), &image(2 * y + 1, 0, 0), width, &small(y, 0, 0));
     int32_t* sums = scratch<int32_t>(wide);
     std::fill_n(sums, wide, 0);
     for (int r = 0; r < side; ++r) (greyed ? add_grey : add_doubled)(&image(y * side + r, 0, 0), wide, sums);
@@ -111,6 +121,9 @@ inline void invert(In<-1> values, Array<const int32_t, -1> sources, Out<-1> out,
           "the arrays' shapes differ");
   const Indices last = Indices{} + int(values.size() - 1);
   parallel_spans(out.size(), threads, [&](auto span) {
+    // The caller's depth is seldom in the cache, and the CPU does not foresee the rows that are skipped.
+    if (const size_t ahead = span.first + 512; sources.is_valid() && ahead + kLanes <= sources.size())
+      for (int l = 0; l < kLanes; l += 8) __builtin_prefetch(values.data() + sources(ahead + l));
     const Lanes value = sources.is_valid() ? gather(values.data(), min(max(span.load(sources.data()), Indices{}), last))
                                            : span.load(values.data());
     span.store(out.data(), value > 1e-6f ? 1 / value : Lanes{});

@@ -12,7 +12,7 @@ void dynvo::bind_images(nanobind::module_& m) {
   define(m, "nearest_by_knots", filters::nearest_by_knots, "knots", "width", "height", "out", "threads");
   define(m, "invert", filters::invert, "values", Optional{"sources"}, "out", "threads");
   define(m, "blur", filters::blur<float>, "image", "out", "threads");
-  define(m, "blur", filters::blur<uint8_t>, "image", "out", "threads");
+  replayable(m, "blur", filters::blur<uint8_t>, "image", "out", "threads");
   define(m, "local_contrast", filters::local_contrast, "grey", "out", "threads");
   define(m, "halve", filters::halve, "image", "holes", "half", "threads");
   define(m, "halve_measured", filters::halve_measured, "image", "half", "threads");
@@ -21,8 +21,8 @@ void dynvo::bind_images(nanobind::module_& m) {
          "measured", "threads");
   replayable(m, "match_stereo", stereo::match, "left", "right", "reach", "step", "penalties", "disparity", "peak_ratio",
              "threads");
-  define(m, "match_sigmas", stereo::sigmas, "peak_ratio", "distinct", "sigma", "out", "threads");
-  define(m, "refine_disparity", subpixel::refine, "left", "right", "given", "step", "min_neighbours", "blank", "least",
+  replayable(m, "match_sigmas", stereo::sigmas, "peak_ratio", "distinct", "sigma", "out", "threads");
+  replayable(m, "refine_disparity", subpixel::refine, "left", "right", "given", "step", "min_neighbours", "blank", "least",
          "stretch", "column_offsets", "row_offsets", "refined", "threads");
   define(m, "render", raycast::render, "shapes", "light", "casters", "textures", "side", "intrinsics", "image", "depth", "numbers");
 }

@@ -18,6 +18,7 @@ constexpr int kPlanes = 3, kRim = 3;    // bytes of a code, and how far it looks
 constexpr int kTall = 256, kWide = 80;  // the most rows that a tile holds, and columns that it decides
 constexpr int kLead = 12;               // pixels before those that a tile decides, for the paths to settle
 constexpr int kDown = 64 * 7;           // bytes for a path's costs at one disparity; an odd count of lines
+constexpr int kSlide = 128;             // room in those for a diagonal path to slide
 constexpr int kSquare = 16;             // the side of the squares by which images are turned
 constexpr uint8_t kUnknown = 8;         // the cost of a match outside the right image
 constexpr uint8_t kFar = 128;           // more than any path's cost
@@ -103,7 +104,9 @@ struct Side {
     }
     for (int x = 0; x < count; ++x) {
       uint8_t* to = grey(first + x, 0);
-      std::fill(to - 64, to, to[0]), std::fill(to + height, to + down - 64, to[height - 1]);
+      const Bytes highest = bytes(to[0]), lowest = bytes(to[height - 1]);
+      for (int y = -64; y < 0; y += kBytes) store(to + y, highest);
+      for (int y = height; y < down - 64; y += kBytes) store(to + std::min(y, down - 64 - kBytes), lowest);
     }
   }
 
@@ -144,31 +147,39 @@ struct Tile {
   // By path and disparity, with a guard at each end and then the least. A diagonal's costs stay in place
   // while the rows slide along them.
   uint8_t* const paths = scratch<uint8_t, 1>(4 * (reach + 3) * kDown);
-  uint8_t* const sums = scratch<uint8_t, 2>(size_t(kWide / left.step + 2) * reach * held);
+  // By column, rows and disparity: what the sweep to the right leaves for the one back.
+  const size_t volume = size_t(kWide / left.step + 2) * reach * held;
+  uint8_t *const sums = scratch<uint8_t, 2>(2 * volume), *const costs = sums + volume;
 
   uint8_t* path(int which, int d) const { return paths + (which * (reach + 3) + d + 1) * kDown; }
-  uint8_t* sums_at(int x, int y) const { return sums + ((x - begin) / left.step * held + y) * size_t(reach); }
+  size_t place(int x, int y) const { return ((x - begin) / left.step * held + y) * size_t(reach); }
 
-  // Carries three paths into some rows of column x, and calls use(d, the sum of their costs).
-  template <class Use> DYNVO_INLINE void advance(int x, int way, int steps, int y, Use use) const {
+  // Gives the cost of each disparity, for some rows of column x.
+  DYNVO_INLINE auto compare(int x, int y) const {
     const Bytes own[kPlanes] = {load<Bytes>(left.code(x, top + y)), load<Bytes>(left.code(x, top + y) + left.plane),
                                 load<Bytes>(left.code(x, top + y) + 2 * left.plane)};
+    const uint8_t* other = right.code(x, top + y);
+    const size_t plane = right.plane, down = right.down;
+    return [=](int d) { return d <= x ? distance(own, other - d * down, plane) : bytes(kUnknown); };
+  }
+
+  // Carries three paths into some rows of column x, and calls use(d, its cost, the sum of the paths' costs).
+  template <class Cost, class Use>
+  DYNVO_INLINE void advance(int x, int way, int steps, int y, Cost cost_of, Use use) const {
     const Bytes grey = load<Bytes>(left.grey(x, top + y)), step = bytes(penalties.step);
     uint8_t* places[3];
     Bytes least[3], ceiling[3], below[3], here[3], next[3];
     for (int p = 0; p < 3; ++p) {
-      places[p] = path(p, 0) + y + (p == 0 ? 0 : p == 1 ? steps : kDown - kTall - steps);
+      places[p] = path(p, 0) + y + (p == 0 ? 0 : p == 1 ? steps : kSlide - steps);
       const Bytes before = load<Bytes>(left.grey(x - way * left.step, top + y + (p == 2 ? -1 : p)));
       least[p] = load<Bytes>(places[p] + (reach + 1) * kDown), below[p] = next[p] = bytes(kFar),
       here[p] = load<Bytes>(places[p]);
       ceiling[p] =
           least[p] + (max(grey, before) - min(grey, before) > 12 ? bytes(penalties.edge) : bytes(penalties.jump));
     }
-    const uint8_t* other = right.code(x, top + y);
-    const size_t plane = right.plane, down = right.down;
     uint8_t* const locals = path(kLocal, 0) + y;
     for (int d = 0, count = reach; d < count; ++d) {
-      const Bytes cost = d <= x ? distance(own, other - d * down, plane) : bytes(kUnknown);
+      const Bytes cost = cost_of(d);
       if (way < 0) {
         const Bytes local = load<Bytes>(locals + d * kDown);
         store(locals + d * kDown, local - (Bytes)((Words)local >> 3 & 0x1f1f1f1f) + cost);
@@ -181,57 +192,68 @@ struct Tile {
         store(places[p] + d * kDown, now);
         below[p] = here[p], here[p] = above, next[p] = min(next[p], now), sum += now;
       }
-      use(d, sum);
+      use(d, cost, sum);
     }
     for (int p = 0; p < 3; ++p) store(places[p] + (reach + 1) * kDown, next[p]);
   }
 
   template <class Visit> DYNVO_INLINE void sweep(int way, Visit visit) const {
-    for (int p = 0; p <= kLocal; ++p) {
-      std::fill_n(path(p, 0), (reach + 2) * kDown, 0);
-      std::fill_n(path(p, reach), kDown, kFar);
-    }
-    const int step = left.step;
+    const int step = left.step, slid = (kWide + kLead) / step + 2;
+    for (int p = 0; p < kLocal + (way < 0); ++p)
+      for (int d = 0; d < reach + 2; ++d)
+        for (int y = p == 2 ? kSlide - slid : 0; y < held + (p == 1 ? slid : p == 2 ? kSlide : 0); y += kBytes)
+          store(path(p, d) + y, bytes(d == reach ? kFar : 0));
     const int start =
         way > 0 ? std::max(begin - kLead, 0) + step - 1 : std::min(end + kLead, left.width) / step * step - 1;
     for (int x = start, steps = 0; way > 0 ? x < end : x >= begin; x += way * step, ++steps)
       for (int y = 0; y < rows; y += kBytes)
-        if (x < begin || x >= end) advance(x, way, steps, y, [](int, Bytes) {});
+        if (x < begin || x >= end) advance(x, way, steps, y, compare(x, y), [](int, Bytes, Bytes) {});
         else visit(x, steps, y);
+  }
+
+  // For some rows of a column, from their total costs. `theirs` is the right image's column at no disparity.
+  DYNVO_INLINE void choose(const uint8_t* totals, int y, Best& ours, Best* theirs) const {
+    Bytes best = bytes(255), low{}, high{}, number{};
+    for (int first = 0; first < reach; first += 256) {
+      const Bytes before = best;
+      for (int d = first, last = std::min(first + 256, reach); d < last; ++d, --theirs, number += 1) {
+        const Bytes total = load<Bytes>(totals + d * kBytes), other = load<Bytes>(theirs->cost + y);
+        low = min(total, best) == best ? low : number, best = min(total, best);
+        store(theirs->low + y, min(total, other) == other ? load<Bytes>(theirs->low + y) : number);
+        store(theirs->cost + y, min(total, other));
+      }
+      high = best == before ? high : bytes(first >> 8);
+    }
+    Bytes own{}, rival = bytes(255), apart = 1 - low;  // from the best, plus 1: its neighbours share its valley
+    for (int d = 0; d < reach; ++d, apart += 1) {
+      const Bytes local = load<Bytes>(path(kLocal, d) + y);
+      own = apart == 1 ? local : own, rival = min(rival, local | (Bytes)(apart <= 2));
+    }
+    store(ours.cost + y, own), store(ours.rival + y, rival), store(ours.low + y, low), store(ours.high + y, high);
   }
 
   // `lefts` has the tile's columns, and `rights` those from `reach` before them.
   void match(Best* lefts, Best* rights) const {
-    std::memset(rights, 255, (end - begin + reach) * sizeof(Best));
+    for (int x = 0; x < end - begin + reach; ++x)
+      for (int y = 0; y < rows; y += kBytes)
+        store(rights[x].cost + y, bytes(255)), store(rights[x].low + y, bytes(255));
     sweep(1, [&](int x, int steps, int y) {
-      uint8_t* to = sums_at(x, y);
-      advance(x, 1, steps, y, [=](int d, Bytes sum) { store(to + d * kBytes, sum); });
+      uint8_t *kept = costs + place(x, y), *totals = sums + place(x, y);
+      advance(x, 1, steps, y, compare(x, y),
+              [=](int d, Bytes cost, Bytes sum) { store(kept + d * kBytes, cost), store(totals + d * kBytes, sum); });
     });
     sweep(-1, [&](int x, int steps, int y) {
-      const uint8_t* forward = sums_at(x, y);
-      Bytes best = bytes(255), low{}, high{}, number{};
-      Best* theirs = rights + x - begin + reach;
-      advance(x, -1, steps, y, [&](int d, Bytes sum) {
-        const Bytes total = halved(sum) + halved(load<Bytes>(forward + d * kBytes)),
-                    other = load<Bytes>(theirs->cost + y);
-        low = total < best ? number : low;
-        if (d > 255) high = total < best ? bytes(d >> 8) : high;
-        best = min(total, best);
-        store(theirs->low + y, total < other ? number : load<Bytes>(theirs->low + y));
-        store(theirs->cost + y, min(total, other));
-        --theirs, number += 1;
-      });
-      Bytes own{}, rival = bytes(255), apart = 1 - low;  // from the best, plus 1: its neighbours share its valley
-      for (int d = 0, count = reach; d < count; ++d, apart += 1) {
-        const Bytes local = load<Bytes>(path(kLocal, d) + y);
-        own = apart == 1 ? local : own, rival = apart > 2 ? min(rival, local) : rival;
-      }
-      store(lefts[x - begin].cost + y, own), store(lefts[x - begin].rival + y, rival);
-      store(lefts[x - begin].low + y, low), store(lefts[x - begin].high + y, high);
+      uint8_t *kept = costs + place(x, y), *totals = sums + place(x, y);
+      advance(
+          x, -1, steps, y, [=](int d) { return load<Bytes>(kept + d * kBytes); },
+          [=](int d, Bytes, Bytes sum) {
+            store(totals + d * kBytes, halved(sum) + halved(load<Bytes>(totals + d * kBytes)));
+          });
+      choose(totals, y, lefts[x - begin], rights + x - begin + reach);
     });
   }
 };
-static_assert(kTall + kWide + 2 + kLead <= kDown);
+static_assert(kWide + 2 + kLead <= kSlide && kSlide + kTall + kBytes <= kDown);
 
 // Of two disparities: their mean, or at an edge the second.
 inline Lanes between(Lanes a, Lanes b) { return (min(a, b) >= 0) & (abs(a - b) <= 2) ? (a + b) / 2 : b; }
@@ -281,35 +303,38 @@ inline void match(Grey left_image, Grey right_image, int reach, int step, std::a
         store(rights[x].low + y, low);
       }
     });
-    parallel_spans(width, threads, [&](auto columns) {
-      for (int y = first; y < last; y += kLanes) {
-        const Span<true> some{y - top, kLanes};
+    parallel_steps(last - first, kLanes, threads, [&](int down) {
+      const int y = first + down;
+      const Span<true> some{y - top, kLanes};
+      const auto read = [&](int column, Lanes& disparities, Lanes& ratio) {
+        const int x = std::min(column, width / step * step - 1);
+        const Indices d = some.load(lefts[x].low) + 256 * some.load(lefts[x].high);
+        const Indices theirs = max(x - d, Indices{}) * int(sizeof(Best)) + some.numbers();
+        const Indices is_valid = (d <= x) & (((gather_bytes(rights->low, theirs) - d + 1) & 255) <= 2);
+        disparities = to_lanes(d | ~is_valid);
+        ratio = min(to_lanes(some.load(lefts[x].cost) + 1) / to_lanes(some.load(lefts[x].rival) + 1), splat<Lanes>(1));
+      };
+      Lanes before{};  // the matched column before a span
+      for_each_span(width, [&](auto columns) {
         Lanes found[kLanes], ratios[kLanes];
-        const auto read = [&](int column, Lanes& disparities, Lanes& ratio) {
-          const int x = std::clamp(column, step - 1, width / step * step - 1);
-          const Indices d = some.load(lefts[x].low) + 256 * some.load(lefts[x].high);
-          const Indices theirs = max(x - d, Indices{}) * int(sizeof(Best)) + some.numbers();
-          const Indices is_valid = (d <= x) & (((gather_bytes(rights->low, theirs) - d + 1) & 255) <= 2);
-          disparities = to_lanes(d | ~is_valid);
-          ratio =
-              min(to_lanes(some.load(lefts[x].cost) + 1) / to_lanes(some.load(lefts[x].rival) + 1), splat<Lanes>(1));
-        };
         for (int l = step - 1; l < kLanes; l += step) read(columns.first + l, found[l], ratios[l]);
-        if (step == 2) {
-          read(columns.first - 1, found[0], ratios[0]);
-          for (int l = 0; l < kLanes; l += 2)
-            found[l] = between(found[l ? l - 1 : 0], found[l + 1]), ratios[l] = ratios[l + 1];
-        }
+        if (step == 2)
+          for (int l = 0; l < kLanes; l += 2) {
+            found[l] = between(columns.first + l ? before : found[1], found[l + 1]);
+            ratios[l] = ratios[l + 1], before = found[l + 1];
+          }
         transpose(found), transpose(ratios);
         for (int l = 0; l < std::min(kLanes, last - y); ++l)
-          for (int row = (y + l) * step, end = std::min(row + step, all_rows); row < end; ++row) {
-            const Lanes own = found[l], above = row && row + 1 < end ? columns.load(&disparity(row - 1, 0)) : own;
-            columns.store(&disparity(row, 0), between(above, own));
-            columns.store(&peak_ratio(row, 0), ratios[l]);
-          }
-      }
+          for (int row = (y + l) * step; row < std::min((y + l + 1) * step, all_rows); ++row)
+            columns.store(&disparity(row, 0), found[l]), columns.store(&peak_ratio(row, 0), ratios[l]);
+      });
     });
   }
+  if (step == 2)
+    parallel_for(all_rows / 2 - 1, threads, [&](int y) {
+      float* row = &disparity(2 * y + 2, 0);
+      for_each_span(width, [=](auto span) { span.store(row, between(span.load(row - width), span.load(row))); });
+    });
 }
 
 // `sigma` up to a peak ratio of `distinct`, and then more as the ratios round a pixel near 1.
