@@ -57,7 +57,8 @@ inline void shrink(Picture image, int side, NewPicture small, int threads) {
           "the images do not fit each other");
   parallel_for(rows, threads, [&](int y) {
     if (y + 2 < rows)
-      for (int at = 0; at < side * image.stride(0); at += 64) __builtin_prefetch(&image((y + 2) * side, 0, 0) + at);
+      for (int at = 0; at < side * int(image.shape(1) * image.shape(2)); at += 64)
+        __builtin_prefetch(&image((y + 2) * side, 0, 0) + at);
     if (side == 2 && image.shape(2) == 1)
       return halve_grey(&image(2 * y, 0, 0), &image(2 * y + 1, 0, 0), width, &small(y, 0, 0));
     int32_t* sums = scratch<int32_t>(wide);
