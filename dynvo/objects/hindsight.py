@@ -7,7 +7,7 @@ import numpy as np
 
 from dynvo.imaging.lens import Lens
 from dynvo.objects.appearance import likeness
-from dynvo.objects.bridging import bridged, complete_boxes
+from dynvo.objects.bridging import ACCELERATION, bridged, complete_boxes
 from dynvo.objects.reports import Frames, movers_by_time
 from dynvo.objects.smoothing import smooth
 from dynvo.objects.tracks import LIKELY, NONE, length
@@ -109,20 +109,31 @@ def _joined(movers: dict[int, np.ndarray]) -> dict[int, np.ndarray]:
     return joined
 
 
+def _velocity_at(states: np.ndarray, time: float) -> tuple[np.ndarray, float]:
+    """With its variance, from the row that says most of it. A filter's first rows may be wildly wrong."""
+    variances = states["covariance"].trace(0, 1, 2) + (ACCELERATION * (states["time"] - time)) ** 2
+    return states["velocity"][variances.argmin()], variances.min()
+
+
 def _join_cost(later: np.ndarray, earlier: np.ndarray) -> float:
     """How poorly one carries the other on, by place, velocity and colour. Under 1 they are one mover."""
     if later["time"][0] < earlier["time"][-1] - HANDOVER or later["time"][-1] <= earlier["time"][-1]:
         return np.inf
-    # A few frames in from each end, more of the body is in view and its velocity has settled.
+    # A few frames in from each end, more of the body is in view.
     a, b = earlier[-4:][0], later[:4][-1]
     if b["time"] < a["time"]:  # both showed at once, so there is no doubt how far apart they were
         a = earlier[earlier["time"].searchsorted(b["time"])]
-    gap, speed = b["time"] - a["time"], length(a["velocity"])
+    (before, variance), (after, its_variance) = (
+        _velocity_at(earlier, a["time"]),
+        _velocity_at(later, b["time"]),
+    )
+    velocity = before + variance / (variance + its_variance) * (after - before)
+    gap, speed = b["time"] - a["time"], length(before)
 
     reach = max(*a["size"][::2], *b["size"][::2]) + abs(gap) * (0.6 + 0.2 * speed)
-    miss = (a["centre"] + gap * (a["velocity"] + b["velocity"]) / 2 - b["centre"]) @ a["axes"]
+    miss = (a["centre"] + gap * velocity - b["centre"]) @ a["axes"]
     miss[1] *= reach / (reach + a["size"][1])  # what shows first may be a head or a foot
-    turned = 0.7 * length(a["velocity"] - b["velocity"]) / (1 + speed + abs(gap))
+    turned = 0.7 * length(before - after) / np.hypot(1 + speed + abs(gap), (variance + its_variance) ** 0.5)
     colours = (np.average(states["colours"], 0, states["cells"]) for states in (earlier, later))
     unlike = 1 - max(likeness(a["colours"], b["colours"]), likeness(*colours))  # the light may have changed
     return float((length(miss) / reach) ** 2 + turned**2 + 3 * unlike)
