@@ -1,4 +1,4 @@
-"""Trains the three models of movers on generated clips, starting from the shipped ones. See docs/objects.md.
+"""Trains the four models of movers on generated clips, starting from the shipped ones. See docs/objects.md.
 
 python pipelines/train_movers.py --out out/movers
 """

@@ -1,4 +1,4 @@
-# The first of the two runs that made the shipped weights.
+# The first of the runs that made the shipped weights.
 format: 1
 architecture:
   official: false

@@ -1,6 +1,7 @@
-# Trains `lite` further into `wide`, for pairs with long flow and no motion to start from.
+# Makes the shipped `wide`, for pairs with long flow and no motion to start from.
+# It starts from the result of `lite_more`, pruned.
 format: 1
-start_from: lite
+start_from: pruned.safetensors
 loss:
   decay: 0.8
   inverse_depth: 30
