@@ -45,14 +45,16 @@ def static_surface(camera: Camera, depth: np.ndarray, labels: np.ndarray, step: 
     )
     v, u = (step * index for index in np.nonzero(clean[::step, ::step]))
     # On a plane, inverse depth is linear in u and v, and its three coefficients give the normal.
-    inverse_depth = 1 / np.maximum(depth, 1e-3)
-    by_u, by_v = (cv2.Sobel(inverse_depth, -1, x, 1 - x, ksize=5, scale=1 / 128)[v, u] for x in (1, 0))
-    ahead = inverse_depth[v, u] - (u - camera.cx) * by_u - (v - camera.cy) * by_v
-    normals = -np.stack([camera.fx * by_u, camera.fy * by_v, ahead], 1, dtype=np.float32)
-    normals /= np.linalg.norm(normals, axis=1, keepdims=True)
-    points = backproject(camera, u, v, inverse_depth[v, u])
-    facing = -np.vecdot(normals, points) > GRAZING * np.linalg.norm(points, axis=1)
-    return Surface((v * depth.shape[1] + u)[facing], points[facing], normals[facing])
+    inverse_depth, pixels = 1 / np.maximum(depth, 1e-3), v * depth.shape[1] + u
+    by_u, by_v = (cv2.Sobel(inverse_depth, -1, x, 1 - x, ksize=5, scale=1 / 128).take(pixels) for x in (1, 0))
+    own = inverse_depth.take(pixels)
+    ahead = own - (u - camera.cx) * by_u - (v - camera.cy) * by_v
+    # As 3×N, since numpy is slow along short rows.
+    normals = -np.stack([camera.fx * by_u, camera.fy * by_v, ahead], dtype=np.float32)
+    normals /= np.linalg.norm(normals, axis=0)
+    points = backproject(camera, u, v, own).T.copy()
+    facing = np.flatnonzero(-(normals * points).sum(0) > GRAZING * np.linalg.norm(points, axis=0))
+    return Surface(pixels[facing], points.take(facing, 1).T, normals.take(facing, 1).T)
 
 
 def check_voxel(size: float | None) -> None:
