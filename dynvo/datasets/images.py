@@ -8,13 +8,13 @@ from typing import Any
 
 import cv2
 import numpy as np
-from PIL import Image, ImageFile
+from PIL import Image
 
 from dynvo.errors import InputError
 from dynvo.imaging.checks import LONGEST_SIDE
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".pgm", ".ppm", ".pnm", ".bmp", ".npy")
-JPEG_END = b"\xff\xd9"
+JPEG_START = b"\xff\xd8"
 MAX_DEPTH_STEP = 0.1  # of the depth, between neighbours on one surface
 
 
@@ -102,10 +102,16 @@ def decode(file: Path | BytesIO, source: str, palette_indices: bool = False) -> 
                 raise InputError(f"{source}: not an image but a {mapped.dtype} array of shape {mapped.shape}")
             check_size(source, mapped.shape[1], mapped.shape[0])
             return np.array(mapped)
+        if isinstance(file, Path) and file.suffix.lower() in (".png", ".jpg", ".jpeg"):
+            with file.open("rb", buffering=0) as opened:  # in one read, since each hands the GIL over
+                file = BytesIO(opened.read())
+        if isinstance(file, BytesIO) and (pixels := _plain_jpeg(file.getvalue())) is not None:
+            return pixels
         with Image.open(file, formats=("PNG", "JPEG", "TIFF", "PPM", "BMP")) as image:
             check_size(source, *image.size)  # only the header has been read so far
-            if (pixels := _by_opencv(image, file)) is not None:
-                return pixels
+            # Pillow stretches a PGM's values, and cuts 16-bit colour to 8 bits.
+            if image.format == "PPM" or re.search("RGBA?;16", str(image.tile)):
+                return _by_opencv(file)
             is_coded = image.mode in ("CMYK", "YCbCr") or (image.mode == "P" and not palette_indices)
             return np.array(image.convert("RGB") if is_coded else image)
     except Image.DecompressionBombError:
@@ -115,22 +121,27 @@ def decode(file: Path | BytesIO, source: str, palette_indices: bool = False) -> 
         raise UnreadableError(f"{source}: {cause}") from None
 
 
-def _by_opencv(image: ImageFile.ImageFile, file: Path | BytesIO) -> np.ndarray | None:
-    """None where Pillow does as well.
+def _plain_jpeg(content: bytes) -> np.ndarray | None:
+    """None unless it is a sound JPEG, grey or colour. Pillow takes up to three times as long."""
+    if not content.startswith(JPEG_START):
+        return None
+    import simplejpeg  # training needs none
 
-    Pillow is up to three times slower on a JPEG, cuts 16-bit colour to 8 bits, and stretches a PGM's values.
-    """
-    is_jpeg = image.format == "JPEG" and image.mode in ("L", "RGB")
-    if not (is_jpeg or image.format == "PPM" or re.search("RGBA?;16", str(image.tile))):
+    try:
+        height, width, colours, _ = simplejpeg.decode_jpeg_header(content)
+        if colours not in ("Gray", "YCbCr") or max(width, height) > LONGEST_SIDE:
+            return None
+        pixels = simplejpeg.decode_jpeg(content, "GRAY" if colours == "Gray" else "RGB")
+    except (ValueError, KeyError):  # the second for a rare subsampling
         return None
+    return pixels[..., 0] if colours == "Gray" else pixels
+
+
+def _by_opencv(file: Path | BytesIO) -> np.ndarray:
     content = file.read_bytes() if isinstance(file, Path) else file.getvalue()
-    if is_jpeg and not content.endswith(JPEG_END):  # OpenCV would not notice that it is cut off
-        return None
-    is_colour = is_jpeg and image.mode == "RGB"
-    flags = cv2.IMREAD_COLOR_RGB | cv2.IMREAD_IGNORE_ORIENTATION if is_colour else cv2.IMREAD_UNCHANGED
-    if (pixels := cv2.imdecode(np.frombuffer(content, np.uint8), flags)) is None:
+    if (pixels := cv2.imdecode(np.frombuffer(content, np.uint8), cv2.IMREAD_UNCHANGED)) is None:
         raise ValueError
-    return pixels if is_jpeg or pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+    return pixels if pixels.ndim == 2 else pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
 
 
 def check_size(source: str, width: int, height: int) -> None:

@@ -6,6 +6,7 @@ from typing import Literal
 import cv2
 import numpy as np
 import rerun as rr
+import simplejpeg
 
 from dynvo.result import STATIC, UNKNOWN, Internals, Result
 from dynvo.results.colours import COLOURS, colour_of
@@ -113,12 +114,12 @@ def _depth(frame: Shown) -> np.ndarray:
 
 
 def _jpeg(picture: np.ndarray) -> bytes:
-    picture = cv2.cvtColor(picture, cv2.COLOR_RGB2BGR) if picture.ndim == 3 else picture
+    pixels = np.ascontiguousarray(np.atleast_3d(picture))
     for quality in (80, 40, 10):
-        jpeg = cv2.imencode(".jpg", picture, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
-        if jpeg.size <= JPEG_BYTES:
+        jpeg = simplejpeg.encode_jpeg(pixels, quality, "RGB" if picture.ndim == 3 else "GRAY", "420")
+        if len(jpeg) <= JPEG_BYTES:
             break
-    return jpeg.tobytes()
+    return jpeg
 
 
 def _format(
