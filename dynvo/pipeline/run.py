@@ -13,7 +13,6 @@ import cv2
 import numpy as np
 
 from dynvo.datasets import Frame, Sequence
-from dynvo.datasets.frames import Stream
 from dynvo.errors import ConfigError, InputError
 from dynvo.geometry.se3 import is_rigid
 from dynvo.imaging.lens import Lens
@@ -78,8 +77,7 @@ def track_sequence(
     seconds: list[float] = []
     # With no core to spare, decoding and writing would stall the threads that track. So they take turns.
     threads = odometry.describe()["threads"]
-    in_turns = not sequence.live and 1 < threads >= cv2.getNumberOfCPUs()
-    bursts = Bursts(threads, pinned=not isinstance(sequence.entries, Stream)) if in_turns else None
+    bursts = Bursts(threads) if not sequence.live and 1 < threads >= cv2.getNumberOfCPUs() else None
     behind, frames = bursts or Behind(), frames_ahead(sequence, threads, bursts)
     if sequence.live:  # a recording can wait for Rerun to load after its first pose, but a camera cannot
         import_module("dynvo.viewer.recorder")

@@ -82,12 +82,9 @@ class Behind:
 class Bursts:
     """In place of `read_ahead` and `Behind`, for a caller that needs every core: it and they take turns."""
 
-    def __init__(self, threads: int, pinned: bool) -> None:
-        """`pinned` gives each thread a core: Linux tends to gather threads that pass the GIL round on one.
-
-        Any thread that a task starts would share that core.
-        """
-        cores = os.sched_getaffinity(0) if pinned and hasattr(os, "sched_getaffinity") else set()
+    def __init__(self, threads: int) -> None:
+        """Each is pinned to a core: Linux tends to gather threads that pass the GIL round on one."""
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set()
 
         def pin() -> None:
             with suppress(OSError):  # as in some sandboxes
@@ -110,15 +107,18 @@ class Bursts:
         return futures
 
     def read(self, items: Iterable[Item]) -> Iterator[Item]:
-        """Items that can only be read in order."""
+        """Items that can only be read in order. They get one thread throughout, which is not pinned."""
         source, ahead = iter(items), deque[Item]()
-        while True:
-            (reading,) = self.burst([lambda: ahead.extend(islice(source, QUEUE))])
-            is_last = len(ahead) < QUEUE
-            while ahead:
-                yield ahead.popleft()
-            if is_last:
-                return reading.result()  # an error comes after the items before it
+        with ThreadPoolExecutor(1, "dynvo-read") as reader:
+            while True:
+                reading = reader.submit(ahead.extend, islice(source, QUEUE))
+                self.burst([])
+                wait([reading])
+                is_last = len(ahead) < QUEUE
+                while ahead:
+                    yield ahead.popleft()
+                if is_last:
+                    return reading.result()  # an error comes after the items before it
 
     def close(self) -> None:
         with self.pool:

@@ -2,7 +2,7 @@ import subprocess
 import sys
 from dataclasses import replace
 from pathlib import Path
-from threading import Event
+from threading import Event, get_ident
 
 import numpy as np
 import pytest
@@ -145,7 +145,7 @@ def test_evo_is_not_loaded_until_a_run_is_scored():
 
 @pytest.mark.parametrize("count", [0, QUEUE, 2 * QUEUE + 3])
 def test_bursts_lose_nothing_and_keep_the_order(count):
-    written, bursts = [], Bursts(2, pinned=False)
+    written, bursts = [], Bursts(2)
     for item in bursts.read(map(str, range(count))):
         assert len(written) == int(item) // QUEUE * QUEUE  # none is under way while the caller works
         bursts.submit(written.append, item)
@@ -156,6 +156,11 @@ def test_bursts_lose_nothing_and_keep_the_order(count):
 def test_an_error_in_a_burst_comes_after_the_items_before_it():
     taken = []
     with pytest.raises(ZeroDivisionError):
-        for item in Bursts(2, pinned=False).read(6 // n for n in (3, 2, 1, 0)):
+        for item in Bursts(2).read(6 // n for n in (3, 2, 1, 0)):
             taken.append(item)
     assert taken == [2, 3, 6]
+
+
+def test_bursts_read_a_stream_on_one_thread():
+    """A reader may hold a connection that only its own thread can use."""
+    assert len(set(Bursts(4).read(get_ident() for _ in range(20 * QUEUE)))) == 1

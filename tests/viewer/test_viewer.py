@@ -23,10 +23,11 @@ from recordings import (
 )
 from rerun.chunk import RrdReader
 
-from dynvo import Camera
+from dynvo import Camera, Config
 from dynvo.imaging.lens import Lens
 from dynvo.pipeline import track_sequence
 from dynvo.result import Internals
+from dynvo.viewer.live_map import MOST_AT_ONCE, LiveMap
 from dynvo.viewer.recorder import Recorder
 from dynvo.viewer.window import Window
 
@@ -174,3 +175,16 @@ def test_without_a_display_the_run_goes_on_and_says_so(tmp_path, monkeypatch):
     monkeypatch.setattr("dynvo.pipeline.run.has_display", lambda: False)
     summary = track_sequence(blank_sequence(2), ScriptedOdometry(), tmp_path, view=True)
     assert (summary["state"], summary["notes"]) == ("complete", ["there is no display for the viewer"])
+
+
+def test_the_live_map_draws_a_voxel_once_until_it_is_forgotten(monkeypatch):
+    def pieces_of_a_wall():
+        """By view, from a camera at rest."""
+        live = LiveMap(lens := Lens(CAMERA, SHAPE, Config().working_pixels))
+        live.allowance, wall = MOST_AT_ONCE, np.full(lens.size[::-1], 4, np.float32)
+        results = (replace(live_result(1, 9.0 * k), pose=np.eye(4), depth=wall) for k in range(3))
+        return [len(list(live.grow(result, np.zeros(SHAPE, np.uint8), 0))) for result in results]
+
+    assert pieces_of_a_wall() == [1, 0, 0]
+    monkeypatch.setattr("dynvo.viewer.live_map.REMEMBERED", 100)
+    assert pieces_of_a_wall() == [1, 1, 1]
