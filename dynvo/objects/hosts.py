@@ -16,17 +16,20 @@ def hosts_of(tracks: dict[int, np.ndarray], merged: dict[int, int]) -> dict[int,
     """The serial of the larger track that each is a part of.
 
     It mostly fitted that track, or soon went into it. Or it never left its side, and did either at times
-    or was brief and small.
+    or was brief and small. It also counts if that track fitted this one, which may have shown more by then.
     """
     hosts, sizes = {}, {serial: (states["cells"].sum(), serial) for serial, states in tracks.items()}
-    in_view = defaultdict(list)
+    in_view, fitted_by = defaultdict(list), defaultdict(list)
     for serial, states in tracks.items():
+        for other in set(states["akin"].tolist()):
+            fitted_by[other].append(serial)
         for time, count in states[["time", "cells"]].tolist():
             in_view[time].append((serial, count))
     for serial, states in tracks.items():
         cells, akin = states["cells"], states["akin"]
         is_brief = (states["id"] > 0).sum() < PART_FRAMES
         shares = Counter({other: cells[akin == other].sum() / cells.sum() for other in set(akin.tolist())})
+        shares.update(dict.fromkeys(fitted_by[serial], 0))
         if serial in merged:
             shares[merged[serial]] += is_brief
         if is_brief:
