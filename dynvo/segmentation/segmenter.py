@@ -10,7 +10,7 @@ from dynvo.geometry.se3 import from_vector, to_vector
 from dynvo.runtime.stopwatch import Stopwatch
 from dynvo.sceneflow import SceneFlow
 from dynvo.sceneflow.custom import CustomFlow
-from dynvo.sceneflow.maps import Encoded
+from dynvo.sceneflow.maps import IDENTITY, Encoded
 from dynvo.segmentation.backdrop import Backdrop, Overturn
 from dynvo.segmentation.clusters import Clusters, rigid_clusters
 from dynvo.segmentation.flow import Flow
@@ -19,7 +19,7 @@ from dynvo.segmentation.static import SUSPECT, UNSEEN, StaticCluster, StaticMemo
 from dynvo.segmentation.warm_start import WarmStart
 
 WARM_ITERATIONS = 1  # of the network, when it starts from the last frame's motions
-COLD_ITERATIONS = 3
+COLD_ITERATIONS, LAST_ITERATIONS = 4, 6
 LONG_INTERVAL = 0.06  # seconds: after a longer one that start is poorer, and gets one more iteration
 RETRY_NOISE_SCALE = 2.5  # times the usual error of the static cells' flow
 
@@ -59,6 +59,8 @@ class Segmenter:
     def begin(self, frame: Frame, encoded: Encoded) -> None:
         self._frame, self._encoded = frame, encoded
         self.forget_world()
+        if self._network.warm_starts:  # its first run records a graph, which would delay the second frame
+            self._network.solve(encoded, encoded, frame.camera, np.tile(IDENTITY, (*frame.grid, 1)), 1)
 
     def forget_world(self) -> None:
         self.memory, self._start, self._backdrop = StaticMemory(self._frame), WarmStart(), Backdrop()
@@ -95,7 +97,7 @@ class Segmenter:
         best = max(first, second, key=_merit)
         if not best.static.is_valid and prediction.reliable:  # a fast rotation may have slowed down
             slower = from_vector(to_vector(prediction.T_previous_camera) * 0.75)
-            third = self._try(slower, 2 * COLD_ITERATIONS)
+            third = self._try(slower, LAST_ITERATIONS)
             return max(best, third._replace(doubt="the flow was hard to find"), key=_merit)
         return best
 
