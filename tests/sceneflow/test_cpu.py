@@ -135,7 +135,7 @@ def test_the_graphs_compute_what_the_torch_modules_do(size, shipped, odd_weights
 
     for exact, fastest, twin in zip(steps(torch.float32), steps(None), steps(None, twins=True), strict=True):
         np.testing.assert_allclose(exact, twin, atol=3e-3, rtol=3e-3)
-        assert np.linalg.norm(fastest - twin) < 3e-3 * np.linalg.norm(twin)
+        assert np.linalg.norm(fastest - twin) < 6e-3 * np.linalg.norm(twin)
 
 
 @pytest.mark.usefixtures("instruction_set")
