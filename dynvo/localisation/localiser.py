@@ -25,6 +25,9 @@ from dynvo.segmentation.segmenter import Segmentation
 NEW_KEYFRAME_BELOW = 0.7  # overlap with the best one, or share of the static view that they cover
 # Each keyframe in the local map beyond so many lowers the overlap that is needed, or a room would never fill.
 CROWDED, LENIENCY = 200, 0.001
+# With fewer, a depth sensor needs up to this much more overlap: each of its keyframes is a little bent by the
+# motion at its moment, and near ones average that out.
+STRICTNESS = 0.1
 READOUT_EVERY, CONSTRAIN_EVERY = 2, 8  # frames
 RESTING = 3  # pixels a second
 PROBATION = 2  # frames that are weak after a lost one
@@ -103,7 +106,8 @@ class Localiser:
     def accept(self, belief: np.ndarray) -> None:
         """Adds the fix to the path, and keeps the frame if the keyframes cover it poorly."""
         fix, match, keyframes = self.fix, self.fix.match, self.keyframes
-        overlap = fix.overlap + max(len(keyframes.local.ways) - CROWDED, 0) * LENIENCY
+        least = 0 if self.query.frame.noise.passive else -STRICTNESS
+        overlap = fix.overlap + max((len(keyframes.local.ways) - CROWDED) * LENIENCY, least)
         covered = min(overlap, keyframes.revise(match, belief)) if match else 0
         if match:
             self.anchor, self._variance = match.keyframes[0].number, fix.covariance[:3, :3].trace() / 3
