@@ -28,13 +28,15 @@ class Culling:
             self._fresh.remove(number)
             if self._is_redundant(number):
                 keyframes.kept.pop(number, None)
-        while len(keyframes.kept) > self._most:
-            del keyframes.kept[self._least_missed()]
-            self.over_limit += 1
         if len(keyframes.local.ways) > CROWDED:  # or the graph of one room would grow without end
             dropped = sorted(keyframes.local.ways.keys() - keyframes.kept.keys())
             for number in [n for n in dropped if len(keyframes.graph.neighbours(n)) > 1][:CONTRACTED_AT_ONCE]:
                 keyframes.contract(number)
+
+    def hold_limit(self) -> None:
+        while len(self._keyframes.kept) > self._most:
+            del self._keyframes.kept[self._least_missed()]
+            self.over_limit += 1
 
     def _is_redundant(self, number: int) -> bool:
         """Whether one just before it is much like it.

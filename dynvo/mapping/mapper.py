@@ -46,6 +46,7 @@ class Mapper:
                 self._culling.cull()
             if match := self._detector.search(belief):
                 self._close(match, belief)
+        self._culling.hold_limit()
         work = 0
         while self._closing and work < LINKS_A_FRAME:
             if (more := next(self._closing, None)) is None:
