@@ -11,6 +11,7 @@ from tracking import SIZE, box, frames, track
 from dynvo import Config, Odometry
 from dynvo.errors import InputError, OutputError
 from dynvo.geometry.se3 import inverse, to_vector, transform
+from dynvo.localisation.keyframes import ONE_VISIT
 from dynvo.mapping.map_file import read_map
 from dynvo.scenes.demo import furnished_room, room
 from dynvo.scenes.loops import hallways, town
@@ -59,7 +60,8 @@ def test_a_map_at_its_limit_thins_out_evenly_and_still_closes_the_loop(ring, tmp
     follow(odometry, views, 0.15)
     odometry.save_map(tmp_path / "map")
     kept, described = np.flatnonzero(read_map(tmp_path / "map").sample_counts), odometry.describe()
-    assert len(kept) <= 30 and kept[0] == 0 and np.diff(kept).max() < 8
+    gaps = np.diff(kept[: 1 - ONE_VISIT])  # the newest all stay
+    assert len(kept) <= 30 and kept[0] == 0 and gaps.max() < 2.5 * gaps.mean()
     assert described["loops"] == 1 and "max_keyframes" in described["notes"][0]
 
 
