@@ -29,10 +29,8 @@ class StereoRig:
         self, left: np.ndarray, right: np.ndarray, meanwhile: Callable[[], None]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Inverse depth and its sigma, from grey images at the working size."""
-        if self.looks == FIRST_LOOKS:
-            self.in_order = (
-                distinct_share(left, right, least=1) > PLAINLY_A_PAIR
-            )  # which spares slower checks
+        if self.looks == FIRST_LOOKS:  # a pair that plainly matches is spared the slower checks
+            self.in_order = distinct_share(left, right, least=1) > PLAINLY_A_PAIR
             if not self.in_order:
                 require_matching_rows(left, right)
         self.in_order = self.in_order or in_stereo_order(left, right)

@@ -78,8 +78,5 @@ class DisparityOffsets(SelfCalibration):
     def correction(self) -> Correction:
         constant, by_x, by_y, bow = self.values
         columns, rows = constant + self.x * (by_x + bow * self.x), by_y * self.y
-        gain = (
-            1
-            - (columns.sum() / len(columns) + rows.sum() / len(rows)) * CALIBRATION_DISTANCE / self.camera.fx
-        )
+        gain = 1 - (columns.mean() + rows.mean()) * CALIBRATION_DISTANCE / self.camera.fx
         return Correction(float(gain), columns.astype(np.float32), rows.astype(np.float32))

@@ -58,6 +58,11 @@ def _neighbours(cells: Tensor) -> Tensor:
     return torch.stack([cells.roll(shift, (-3, -2)) for shift in SHIFTS])
 
 
+def _stacked(steps: list[Step]) -> list[Tensor]:
+    """Their fields, targets, confidences and embeddings, with the iterations on a new first axis."""
+    return [torch.stack(maps) for maps in list(zip(*steps, strict=True))[:4]]
+
+
 def embedding_losses(embeddings: Tensor, truth: Truth) -> Tensor:
     """Cross-entropy of affinities against whether a neighbour's true motion also suits the cell.
 
@@ -75,7 +80,7 @@ def imitation_loss(steps: list[Step], taught: list[Step]) -> Tensor:
     """How far a network's answers are from a teacher's: its matches, their confidence, and the affinities."""
 
     def answers(some: list[Step]) -> tuple[Tensor, ...]:
-        _, target, confidence, embedding = (torch.stack(m) for m in list(zip(*some, strict=True))[:4])
+        _, target, confidence, embedding = _stacked(some)
         affinity = (-(embedding - _neighbours(embedding)).square().sum(-1)).sigmoid()
         return CELL * target[..., :2], (confidence + 1e-4).log(), affinity
 
@@ -105,7 +110,7 @@ def sequence_loss(
         )
 
     # The iterations lie along a first axis, since a GPU's time goes by the number of operations.
-    fields, targets, _, embeddings = (torch.stack(m) for m in list(zip(*steps, strict=True))[:4])
+    fields, targets, _, embeddings = _stacked(steps)
     revised = CELL * (targets[..., :2] - cells)
     decays = weights.decay ** torch.arange(len(steps) - 1, -1, -1, device=device)
     # With a loss on the cells themselves, only the last iteration need teach the upsampling.
